@@ -1,0 +1,1 @@
+//! Config, grants, policy and errors of toolcell. Pure: no I/O.

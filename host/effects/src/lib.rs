@@ -1,0 +1,1 @@
+//! What a toolcell cell can do to the world: staged files, HTTP and secrets.

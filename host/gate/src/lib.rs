@@ -1,0 +1,1 @@
+//! The one pipeline every toolcell call passes through.

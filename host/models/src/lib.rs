@@ -1,0 +1,1 @@
+//! Model provider adapters of toolcell, behind one trait.

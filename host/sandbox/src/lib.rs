@@ -1,0 +1,1 @@
+//! Runs each toolcell call in a fresh WebAssembly cell.

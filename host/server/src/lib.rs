@@ -1,0 +1,1 @@
+//! Serves toolcell tools over MCP.

@@ -1,0 +1,1 @@
+//! The audit chain, keys and journals of toolcell, in SQLite.
