@@ -1,0 +1,185 @@
+//! A call, its outcome, and the trait through which every front end makes one.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::text::one_line;
+use crate::{Approver, Denial, Effect, Output, Result};
+
+/// A tool as callers and models see it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolInfo {
+    /// `<section>_<function>`, within `[A-Za-z0-9_]{1,64}`.
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema whose root is `type: object`.
+    pub input_schema: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    pub effect: Effect,
+    /// Whether it was granted any HTTP destination.
+    pub network: bool,
+}
+
+/// Completes when a call should stop.
+pub type Cancel = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// One request to run a tool.
+pub struct Call {
+    pub tool: String,
+    pub arguments: Value,
+    /// Makes the call happen at most once. Keys belong to a project and a caller.
+    pub key: Option<String>,
+    pub caller: String,
+    /// The agent run that the call is part of.
+    pub run_id: Option<String>,
+    /// Answers every question with yes.
+    pub yes: bool,
+    /// Lists the effects and has none.
+    pub dry_run: bool,
+    pub approver: Option<Arc<dyn Approver>>,
+    pub observer: Option<Arc<dyn Observer>>,
+    /// Stops the cell and waits for the outcome. Dropping the call's future stops it too.
+    pub cancel: Option<Cancel>,
+}
+
+impl Call {
+    /// The caller of everything that the machine's own user does.
+    pub const LOCAL: &str = "local";
+
+    pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
+        Self {
+            tool: tool.into(),
+            arguments,
+            key: None,
+            caller: Self::LOCAL.into(),
+            run_id: None,
+            yes: false,
+            dry_run: false,
+            approver: None,
+            observer: None,
+            cancel: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+/// What a running call has to say. The text is the guest's: make it harmless before showing it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Notice {
+    Log { level: Level, message: String },
+    Progress { done: f64, total: Option<f64>, message: Option<String> },
+}
+
+/// Hears a running call. It is called from inside the cell, so it must not block.
+pub trait Observer: Send + Sync {
+    fn notice(&self, tool: &str, notice: Notice);
+}
+
+/// Something a call did to the world, or would do in a dry run. Paths are as the cell names them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    Create {
+        path: String,
+        bytes: u64,
+    },
+    Modify {
+        path: String,
+        bytes: u64,
+    },
+    Delete {
+        path: String,
+    },
+    CreateDir {
+        path: String,
+    },
+    DeleteDir {
+        path: String,
+    },
+    /// `status` is missing when no response came, or in a dry run.
+    Request {
+        method: String,
+        url: String,
+        status: Option<u16>,
+    },
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Create { path, .. } => write!(f, "create {}", one_line(path)),
+            Self::Modify { path, .. } => write!(f, "modify {}", one_line(path)),
+            Self::Delete { path } => write!(f, "delete {}", one_line(path)),
+            Self::CreateDir { path } => write!(f, "create folder {}", one_line(path)),
+            Self::DeleteDir { path } => write!(f, "delete folder {}", one_line(path)),
+            Self::Request { method, url, .. } => write!(f, "{method} {}", one_line(url)),
+        }
+    }
+}
+
+/// How a call ended. It serialises as `toolcell call --json` prints it.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub call_id: String,
+    pub result: Result<Output>,
+    /// The result was stored under the call's key, and nothing ran.
+    pub replayed: bool,
+    /// The result came from the tool's cache, and nothing ran.
+    pub cached: bool,
+    pub denied: Vec<Denial>,
+    pub effects: Vec<Action>,
+    /// Set on `unconfirmed` when there was nobody to ask: the id for `toolcell approvals approve`.
+    /// Once that is answered, the same call under the same key goes on or is refused.
+    pub approval_id: Option<String>,
+}
+
+impl Outcome {
+    pub fn new(call_id: String, result: Result<Output>) -> Self {
+        Self { call_id, result, replayed: false, cached: false, denied: vec![], effects: vec![], approval_id: None }
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("ok", &self.result.is_ok())?;
+        map.serialize_entry("call_id", &self.call_id)?;
+        match &self.result {
+            Ok(output) => {
+                map.serialize_entry("content", &output.content)?;
+                output.structured.iter().try_for_each(|value| map.serialize_entry("structured", value))?;
+            }
+            Err(error) => map.serialize_entry("error", error)?,
+        }
+        map.serialize_entry("replayed", &self.replayed)?;
+        map.serialize_entry("cached", &self.cached)?;
+        map.serialize_entry("denied", &self.denied)?;
+        map.serialize_entry("effects", &self.effects)?;
+        self.approval_id.iter().try_for_each(|id| map.serialize_entry("approval_id", id))?;
+        map.end()
+    }
+}
+
+/// A set of tools behind a gate.
+#[async_trait]
+pub trait Toolbox: Send + Sync {
+    /// The tools that policy allows, in a stable order.
+    async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>>;
+
+    async fn call(&self, call: Call) -> Outcome;
+}

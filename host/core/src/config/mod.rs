@@ -1,0 +1,90 @@
+//! `toolcell.toml`.
+
+pub mod agent;
+pub mod provider;
+mod report;
+mod secret;
+mod section;
+mod units;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+pub use secret::{Placement, SecretBinding, SecretSource};
+pub use section::{Approval, PathGlob, Section, Source};
+pub use units::{Rate, Size, Span};
+
+use crate::policy::Policy;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub policy: Policy,
+    pub tools: BTreeMap<Spanned<String>, Section>,
+    pub retention: Retention,
+    pub agent: agent::AgentConfig,
+    pub providers: BTreeMap<String, provider::ProviderConfig>,
+    /// The file as written, for pointing at a line.
+    #[serde(skip)]
+    text: String,
+    #[serde(skip)]
+    file: String,
+}
+
+/// How long `gc` keeps what calls leave behind. The audit chain and keys stay for good.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub undo: Span,
+    pub results: Span,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        const DAY: Duration = Duration::from_secs(24 * 3600);
+        Self { undo: Span(7 * DAY), results: Span(30 * DAY) }
+    }
+}
+
+impl Config {
+    pub const FILE_NAME: &str = "toolcell.toml";
+    pub const MAX_BYTES: u64 = 1 << 20;
+
+    /// Reads a config. `file` is what messages call it.
+    pub fn parse(text: &str, file: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut config: Self = toml::from_str(text).map_err(|error| report::explain(&error, text, file))?;
+        (config.text, config.file) = (text.into(), file.into());
+        for (name, section) in config.sections() {
+            section.check(name).map_err(|error| config.in_section(name, error))?;
+        }
+        Ok(config)
+    }
+
+    pub fn sections(&self) -> impl Iterator<Item = (&str, &Section)> {
+        self.tools.iter().map(|(name, section)| (name.get_ref().as_str(), section))
+    }
+
+    /// The file's name, as messages give it.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// `file:line` of a section's header.
+    pub fn place_of(&self, section: &str) -> String {
+        let start = self.tools.get_key_value(section).map_or(0, |(name, _)| name.span().start);
+        format!("{}:{}", self.file, report::line_of(&self.text, start))
+    }
+
+    /// Points an error at a section.
+    pub fn in_section(&self, section: &str, error: Error) -> Error {
+        error.at(format_args!("{}: [tools.{section}]", self.place_of(section)))
+    }
+}
+
+#[cfg(test)]
+mod tests;

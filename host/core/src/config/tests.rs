@@ -1,0 +1,78 @@
+use super::*;
+
+const FULL: &str = r#"
+[policy]
+deny = ["fs_delete"]
+
+[tools.fs]
+source = "builtin:fs"
+read = ["."]
+write = ["out"]
+hide = ["**/*.pem"]
+approve = ["write out/**"]
+
+[tools.github]
+source = "github.wasm"
+http = ["GET https://api.github.com/repos/acme/**", "POST https://api.github.com/repos/acme/*/issues"]
+secrets = [{ from = "env:TOKEN", to = "https://api.github.com/**", header = "Authorization", prefix = "Bearer " }]
+env = { REGION = "eu" }
+timeout = "10s"
+memory = "64MiB"
+rate_limit = "10/min"
+"#;
+
+fn error_of(section: &str) -> Error {
+    Config::parse(&format!("\n[tools.a]\nsource = 'a.wasm'\n{section}"), "t.toml").unwrap_err()
+}
+
+#[test]
+fn a_file_loads_however_an_editor_saved_it() {
+    for text in [FULL.into(), format!("\u{feff}{FULL}"), FULL.replace('\n', "\r\n"), FULL.replace('\n', " \n\n")] {
+        let config = Config::parse(&text, "t.toml").unwrap();
+        let github = &config.tools["github"];
+        assert_eq!((github.timeout.0.as_secs(), github.memory, github.disk), (10, Size(64 << 20), Size(256 << 20)));
+        assert_eq!(github.rate_limit.unwrap().to_string(), "10/1m");
+    }
+}
+
+#[test]
+fn a_misspelt_key_gets_its_line_and_the_right_spelling() {
+    let error = error_of("\nmemroy = '1MiB'");
+    assert_eq!(error.message, "t.toml:5: unknown key `memroy`");
+    assert_eq!(error.hint.unwrap(), "did you mean `memory`?");
+}
+
+#[test]
+fn what_cannot_be_enforced_fails_the_load() {
+    for (section, line, cause) in [
+        ("timeout = 30", 4, "such as \"30s\""),
+        ("timeout = '0s'", 4, "above zero"),
+        ("memory = '64'", 4, "not a size"),
+        ("memory = '8GiB'", 2, "above 4 GiB"),
+        ("effect = 'write'", 2, "only lower"),
+        ("read = 'data'", 4, "expected a sequence"),
+        ("read = ['data/**']", 2, "is a glob"),
+        ("read = ['~/notes']", 2, "not expanded"),
+        ("hide = ['!a']", 4, "can match no path"),
+        ("approve = ['out/**']", 4, "not an effect"),
+        ("http = ['https://a.example/**']", 4, "start with a method"),
+        ("http = ['GTE https://a.example/**']", 4, "`GTE`"),
+        ("http = ['GET https://a.example']", 4, "path is missing"),
+        ("http = ['GET https://a.example/x?y=1']", 4, "query"),
+        ("http = ['*']", 2, "not a destination"),
+        ("read = ['.']\nhttp = ['GET https://*.example.com/**']", 2, "wildcard host"),
+        ("secrets = [{ from = 'env:A', to = 'https://a.example/**' }]", 4, "`header` or `query`"),
+        ("secrets = [{ from = 'env:A', to = 'https://**/**', header = 'a' }]", 2, "anybody's host"),
+        ("[tools.a_b]\nsource = 'b.wasm'", 4, "lowercase letters and digits"),
+    ] {
+        let error = error_of(section);
+        assert!(error.message.starts_with(&format!("t.toml:{line}: ")) && error.message.contains(cause), "{error}");
+        assert!(error.hint.is_some());
+    }
+}
+
+#[test]
+fn a_secret_pasted_by_mistake_is_not_repeated() {
+    let error = error_of("secrets = [{ from = 'hunter2', to = 'https://a.example/**', header = 'a' }]");
+    assert!(!error.to_string().contains("hunter2"), "{error}");
+}

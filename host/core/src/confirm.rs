@@ -1,0 +1,79 @@
+//! Asking a person before something happens.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{harmless, one_line};
+use crate::{Action, Digest};
+
+/// What a yes would allow.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Subject {
+    /// Starting the call at all.
+    Call { reason: String, arguments: String },
+    /// Sending a write request. `body` is the text, or a summary of what is not text.
+    Request { method: String, url: String, headers: Vec<(String, String)>, body: String },
+    /// Committing staged files. `diff` is a unified diff without colour.
+    Files { changes: Vec<Action>, diff: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    /// The tool as the operator named it.
+    pub tool: String,
+    pub call_id: String,
+    /// Covers the component and the exact effect: a yes holds for this digest alone.
+    pub digest: Digest,
+    pub subject: Subject,
+    /// The kinds of effect that [`Answer::Always`] would cover, such as "delete files".
+    pub kinds: Vec<String>,
+}
+
+impl Question {
+    /// One line, safe to show.
+    pub fn headline(&self) -> String {
+        let tool = &self.tool;
+        match &self.subject {
+            Subject::Call { reason, .. } => format!("{tool} is about to run, and {reason}"),
+            Subject::Request { method, url, .. } => format!("{tool} wants to send {method} {}", one_line(url)),
+            Subject::Files { changes, .. } => match changes.as_slice() {
+                [only] => format!("{tool} wants to {only}"),
+                all => format!("{tool} wants to make {} changes to files", all.len()),
+            },
+        }
+    }
+
+    /// The exact effect, safe to show.
+    pub fn details(&self) -> String {
+        match &self.subject {
+            Subject::Call { arguments, .. } => harmless(arguments).into(),
+            Subject::Request { headers, body, .. } => {
+                let lines = headers.iter().map(|(name, value)| format!("{name}: {}\n", one_line(value)));
+                format!("{}\n{}", lines.collect::<String>(), harmless(body)).trim_matches('\n').into()
+            }
+            Subject::Files { diff, .. } => harmless(diff.trim_end_matches('\n')).into(),
+        }
+    }
+
+    /// What answering "always" means, safe to show.
+    pub fn always(&self) -> String {
+        format!("always let this build of {} {}", self.tool, one_line(&self.kinds.join(" and ")))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Once,
+    /// Yes, also in future for this build of the tool and these kinds of effect.
+    Always,
+    No,
+    /// Nobody could be asked.
+    Nobody,
+}
+
+/// A way to reach a person. The future is dropped when the question expires or the call is cancelled.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    async fn ask(&self, question: &Question) -> Answer;
+}

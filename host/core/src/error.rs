@@ -1,0 +1,100 @@
+//! The one error type that reaches users.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The kind of a failure. Programs match on these names, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    /// Bad usage or a bad config.
+    Config,
+    UnknownTool,
+    Denied,
+    InvalidArguments,
+    /// A person said no, or there was nobody to ask.
+    Unconfirmed,
+    Timeout,
+    /// A cap on memory, disk, output, handles or requests was passed.
+    Limit,
+    RateLimited,
+    Trap,
+    ToolError,
+    /// A file was changed by somebody else meanwhile.
+    Conflict,
+    KeyConflict,
+    /// A write request left, and nobody knows whether it took effect.
+    InDoubt,
+    Budget,
+    Model,
+    Parked,
+    Cancelled,
+    /// No call, run or approval has the given id.
+    NotFound,
+    /// The host could not read or write its state or a granted folder.
+    Storage,
+    /// The audit chain does not verify.
+    Tampered,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A failure: its kind, its cause in one lowercase line, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    pub hint: Option<String>,
+    /// The tool's own name for a `tool_error`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Box<str>>,
+    /// Whether the same call may succeed later.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retryable: bool,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: None, kind: None, retryable: false }
+    }
+
+    pub fn config(message: impl Into<String>) -> Self {
+        Self::new(Code::Config, message)
+    }
+
+    /// A failure to `doing` something on the host's own disk, as in "cannot {doing}".
+    pub fn storage(doing: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::new(Code::Storage, format!("cannot {doing}: {cause}")).hint(
+            "check that the disk has room and that the folder is writable; `TOOLCELL_HOME` moves toolcell's state",
+        )
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Puts `place` in front of the message.
+    #[must_use]
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)?;
+        self.hint.as_ref().map_or(Ok(()), |hint| write!(f, "\nhint: {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
