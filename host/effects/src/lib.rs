@@ -1,1 +1,3 @@
 //! What a toolcell cell can do to the world: staged files, HTTP and secrets.
+
+pub mod files;
