@@ -1,1 +1,189 @@
-//! x
+//! What a config can reach, in a form that tells whether a later version reaches further.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::config::{Config, Placement, SecretSource, Section, Source};
+use crate::http_rule::HttpRule;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Access {
+    grants: Vec<Grant>,
+    /// Rules that hold something back. Losing one widens access.
+    guards: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Grant {
+    /// `path` has its links resolved, so that re-pointing one counts as a change.
+    Files {
+        section: String,
+        path: PathBuf,
+        write: bool,
+    },
+    Http {
+        section: String,
+        rule: HttpRule,
+    },
+    Allow {
+        glob: String,
+    },
+    Other {
+        text: String,
+    },
+}
+
+impl Grant {
+    fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Files { section, path, write }, Self::Files { section: theirs, path: inner, write: writes }) => {
+                // Naming a credential file or a dot-path reveals it, which its folder's grant did not.
+                let is_plain = |rest: &Path| {
+                    let dotted = rest.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+                    !dotted && rest.to_str().is_some_and(|rest| !rest.contains("id_"))
+                };
+                section == theirs && write >= writes && inner.strip_prefix(path).is_ok_and(is_plain)
+            }
+            (Self::Http { section, rule }, Self::Http { section: theirs, rule: inner }) => {
+                // Naming a host can open a private address that a wildcard did not.
+                let opens_more = rule.url.has_wildcard_host() && !inner.url.has_wildcard_host();
+                section == theirs && rule.covers(inner) && !opens_more
+            }
+            (Self::Allow { glob }, Self::Allow { .. }) if glob == "*" => true,
+            _ => self == other,
+        }
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Files { section, path, write: false } => write!(f, "`{section}` may read {}", path.display()),
+            Self::Files { section, path, .. } => write!(f, "`{section}` may read and change {}", path.display()),
+            Self::Http { section, rule } => write!(f, "`{section}` may send {rule}"),
+            Self::Allow { glob } => write!(f, "tools matching `{glob}` may be called"),
+            Self::Other { text } => f.write_str(text),
+        }
+    }
+}
+
+impl Access {
+    /// `resolve` gives the real path behind one in the config. `dotenv` is the project's `.env`.
+    pub fn of(config: &Config, dotenv: &[(String, String)], resolve: impl Fn(&Path) -> PathBuf) -> Self {
+        let mut access = Self::default();
+        for (name, section) in config.sections() {
+            access.add_section(name, section, &resolve);
+        }
+        let policy = &config.policy;
+        access.grants.extend(policy.allow.iter().map(|glob| Grant::Allow { glob: glob.as_str().into() }));
+        for glob in &policy.approve {
+            access.grant(format!("tools matching `{}` act without asking", glob.as_str()));
+        }
+        access.guards.extend(policy.deny.iter().map(|glob| format!("`{}` is denied", glob.as_str())));
+        access.guards.extend(policy.confirm.iter().map(|glob| format!("`{}` is confirmed", glob.as_str())));
+        for reach in config.agent.reach() {
+            access.grant(format!("the agent may {reach}"));
+        }
+        for (name, provider) in &config.providers {
+            provider.reach().iter().for_each(|reach| access.grant(format!("provider `{name}` may {reach}")));
+        }
+        for (name, value) in dotenv.iter().filter(|(name, _)| steers_traffic(name)) {
+            // The rest of the value may hold a password.
+            let origin =
+                url::Url::parse(value).ok().filter(url::Url::has_host).map(|url| url.origin().ascii_serialization());
+            let origin = origin.map_or_else(String::new, |origin| format!(" to {origin}"));
+            access.grant(format!(".env points {name}{origin} (value {})", Digest::of(value).short()));
+        }
+        access
+    }
+
+    fn add_section(&mut self, name: &str, section: &Section, resolve: &impl Fn(&Path) -> PathBuf) {
+        match &section.source {
+            Source::File(path) => self.grant(format!("`{name}` runs {}", resolve(path).display())),
+            builtin => self.grant(format!("`{name}` runs {builtin}")),
+        }
+        for (paths, write) in [(&section.read, false), (&section.write, true)] {
+            let grant = |path: &String| Grant::Files { section: name.into(), path: resolve(path.as_ref()), write };
+            self.grants.extend(paths.iter().map(grant));
+        }
+        self.grants.extend(section.http.iter().map(|rule| Grant::Http { section: name.into(), rule: rule.clone() }));
+        let mut may = vec![];
+        may.extend(section.approve.iter().map(|effect| format!("{effect} without asking")));
+        may.extend(section.http_reads.iter().map(|rule| format!("send {rule} without asking")));
+        may.extend(section.http_idempotent.iter().map(|rule| format!("send {rule} twice")));
+        may.extend(section.private_hosts.iter().map(|host| format!("reach the private host {host}")));
+        may.extend(section.proxy_with_wildcard_hosts.then(|| "reach whatever the proxy can".into()));
+        may.extend(section.secrets.iter().map(|secret| {
+            let from = match &secret.from {
+                SecretSource::File(path) => SecretSource::File(resolve(path)),
+                other => other.clone(),
+            };
+            let (Placement::Header(place) | Placement::Query(place)) = &secret.placement;
+            format!("have the secret {from} sent to {} as `{place}`", secret.to)
+        }));
+        may.iter().for_each(|what| self.grant(format!("`{name}` may {what}")));
+        self.guards.extend(section.hide.iter().map(|glob| format!("`{name}` has {} hidden", glob.as_str())));
+        self.guards.extend(section.effect.map(|_| format!("`{name}` only reads")));
+    }
+
+    fn grant(&mut self, text: String) {
+        self.grants.push(Grant::Other { text });
+    }
+
+    /// What this allows beyond `trusted`, in plain words. Empty when it is no wider.
+    pub fn beyond(&self, trusted: &Self) -> Vec<String> {
+        let new = self.grants.iter().filter(|grant| !trusted.grants.iter().any(|old| old.covers(grant)));
+        let lost = trusted.guards.iter().filter(|guard| !self.guards.contains(guard));
+        new.map(Grant::to_string).chain(lost.map(|guard| format!("no longer: {guard}"))).collect()
+    }
+}
+
+/// Whether a variable decides where prompts, keys or requests go.
+fn steers_traffic(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    ["URL", "HOST", "BASE", "ENDPOINT", "PROXY"].iter().any(|word| name.ends_with(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn access(rest: &str, dotenv: &[(&str, &str)]) -> Access {
+        let config = Config::parse(&format!("[tools.a]\nsource = 'a.wasm'\n{rest}"), "t").unwrap();
+        let dotenv: Vec<_> = dotenv.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
+        Access::of(&config, &dotenv, |path| Path::new("/p").join(path))
+    }
+
+    #[test]
+    fn narrowing_needs_no_new_trust() {
+        let trusted = access("write = ['src']\nhttp = ['GET,POST https://a.example/**']", &[("KEY", "1")]);
+        let later =
+            "read = ['src/x']\nhttp = ['GET https://a.example/v1/*']\ntimeout = '1s'\n[policy]\nallow = ['a_x']";
+        assert_eq!(access(later, &[("KEY", "2")]).beyond(&trusted), [""; 0]);
+    }
+
+    #[test]
+    fn every_kind_of_widening_is_named() {
+        let base = "read = ['src']\nhide = ['*.pem']\n";
+        let trusted = access(base, &[]);
+        for (later, said) in [
+            ("read = ['.']\nhide = ['*.pem']".into(), "may read /p"),
+            ("read = ['src', 'src/.env']\nhide = ['*.pem']".into(), "src/.env"),
+            ("read = ['src']".into(), "no longer: `a` has *.pem hidden"),
+            (format!("{base}write = ['src']"), "read and change"),
+            (format!("{base}http = ['GET https://a.example/**']"), "may send GET"),
+            (format!("{base}approve = ['write **']"), "without asking"),
+            (format!("{base}[policy]\napprove = ['*']"), "without asking"),
+            (format!("{base}[providers.x]\napi = 'openai-chat'\nbase_url = 'https://x.example'"), "x.example"),
+        ] {
+            let wider = access(&later, &[]).beyond(&trusted);
+            assert!(wider.iter().any(|line| line.contains(said)), "{later}: {wider:?}");
+        }
+        let wider = access(base, &[("OPENAI_BASE_URL", "https://u:hunter2@x.example/v1")]).beyond(&trusted).concat();
+        assert!(wider.contains("OPENAI_BASE_URL to https://x.example") && !wider.contains("hunter2"), "{wider}");
+    }
+}

@@ -1,1 +1,96 @@
-//! The audit chain, keys and journals of toolcell, in SQLite.
+//! Everything that toolcell remembers: the audit chain, keys, journals, approvals and runs.
+//!
+//! The logic lives here, above the narrow [`Database`] trait, so that it is the same on any database.
+
+pub mod approvals;
+pub mod audit;
+pub mod commits;
+mod database;
+mod file_lock;
+pub mod keys;
+mod limits;
+pub mod requests;
+mod schema;
+mod sqlite;
+mod trust;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+pub use database::{Database, Durability, Lock, Row, Statement, Value};
+use serde::Serialize;
+use toolcell_core::{Error, Result};
+
+/// A handle on the store. Clones share one connection.
+#[derive(Clone)]
+pub struct Store {
+    db: Arc<dyn Database>,
+    /// The end of the audit chain as last seen. Another process may have moved it since.
+    head: Arc<tokio::sync::Mutex<Option<audit::Head>>>,
+}
+
+impl Store {
+    /// Opens or creates the SQLite store in `folder`, which several processes may share.
+    pub fn open(folder: &Path) -> Result<Self> {
+        Ok(Self { db: Arc::new(sqlite::Sqlite::open(folder)?), head: Arc::default() })
+    }
+
+    /// Takes a named lock unless somebody, in any process, holds it. A dead owner holds nothing.
+    pub async fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        self.db.try_lock(name).await
+    }
+
+    /// Waits for a named lock.
+    pub async fn lock(&self, name: &str) -> Result<Lock> {
+        let mut pause = Duration::from_millis(1);
+        loop {
+            if let Some(lock) = self.db.try_lock(name).await? {
+                return Ok(lock);
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(20));
+        }
+    }
+
+    /// Whether somebody holds a named lock.
+    pub async fn is_locked(&self, name: &str) -> Result<bool> {
+        self.db.is_locked(name).await
+    }
+
+    /// Applies the statements together. False when a guard changed no row, and then nothing is applied.
+    pub async fn apply(&self, batch: Vec<Statement>) -> Result<bool> {
+        Ok(self.db.run(batch, Durability::Process).await?.is_some())
+    }
+
+    async fn query(&self, statement: Statement) -> Result<Vec<Row>> {
+        Ok(self.db.run(vec![statement], Durability::Process).await?.unwrap_or_default())
+    }
+
+    async fn query_one(&self, statement: Statement) -> Result<Option<Row>> {
+        Ok(self.query(statement).await?.pop())
+    }
+}
+
+/// Milliseconds since 1970, which is how the store keeps time.
+pub fn now() -> i64 {
+    millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+pub fn millis(span: Duration) -> i64 {
+    span.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// Bytes that nobody can guess.
+pub fn random<const N: usize>() -> [u8; N] {
+    rand::random()
+}
+
+/// A new id for a call, a run or an approval.
+pub fn new_id() -> String {
+    hex::encode(random::<8>())
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Error::storage("encode a record", error))
+}

@@ -1,0 +1,161 @@
+//! Questions that wait for a person, and the answers "always".
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::{Digest, Question, Result};
+
+use crate::database::sql;
+use crate::keys::Success;
+use crate::{Row, Statement, Store, json, millis, now};
+
+/// How long a waiting question, and then its answer, holds.
+pub const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: String,
+    pub question: Question,
+    pub caller: String,
+    pub run_id: Option<String>,
+    pub component: Digest,
+    pub time: i64,
+    /// The result of the call, when its change set is kept to be committed with no second run.
+    pub result: Option<Success>,
+}
+
+/// Whose yes it is, and for which build of which tool.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub project: &'a str,
+    pub caller: &'a str,
+    pub tool: &'a str,
+    pub component: Digest,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Standing {
+    pub tool: String,
+    pub kind: String,
+    pub caller: String,
+    pub component: Digest,
+}
+
+/// Says yes from now on to one kind of effect.
+pub fn always(scope: Scope, kind: &str) -> Statement {
+    let Scope { project, caller, tool, component } = scope;
+    sql!(
+        "INSERT INTO standing_approvals VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+        project,
+        caller,
+        tool,
+        component,
+        kind
+    )
+}
+
+/// Answers a waiting question.
+pub fn answer(id: &str, yes: bool) -> Statement {
+    sql!(
+        "UPDATE approvals SET state = $2, expires = $3 WHERE id = $1 AND state = 'waiting'",
+        id,
+        if yes { "approved" } else { "denied" },
+        now() + millis(LIFETIME)
+    )
+}
+
+impl Store {
+    /// Leaves a question for later, and returns its id: that of the same question, if it already waits.
+    pub async fn park(&self, project: &str, key: Option<Digest>, approval: &Approval) -> Result<String> {
+        let digest = approval.question.digest;
+        let batch = vec![
+            sql!("DELETE FROM approvals WHERE digest = $1 AND expires <= $2", digest, now()),
+            sql!(
+                "INSERT INTO approvals VALUES ($1, $2, $3, $4, 'waiting', $5, $6) ON CONFLICT DO NOTHING",
+                &approval.id,
+                digest,
+                project,
+                key.filter(|_| approval.result.is_some()),
+                json(approval)?,
+                now() + millis(LIFETIME)
+            ),
+        ];
+        self.apply(batch).await?;
+        let row = self.query_one(sql!("SELECT id FROM approvals WHERE digest = $1", digest)).await?;
+        row.map_or(Ok(approval.id.clone()), |row| Ok(row.text(0)?.into()))
+    }
+
+    pub async fn waiting(&self, project: &str) -> Result<Vec<Approval>> {
+        let select = sql!(
+            "SELECT details FROM approvals WHERE project = $1 AND state = 'waiting' AND expires > $2 ORDER BY expires",
+            project,
+            now()
+        );
+        self.query(select).await?.iter().map(|row| row.json(0)).collect()
+    }
+
+    /// The question whose change set is kept for a key.
+    pub async fn kept_for(&self, key: Digest) -> Result<Option<Approval>> {
+        let select = sql!("SELECT details FROM approvals WHERE key = $1 AND expires > $2", key, now());
+        self.query_one(select).await?.map(|row| row.json(0)).transpose()
+    }
+
+    /// The answer that was left for a question. With `use_up`, nobody else gets it.
+    pub async fn answer_to(&self, question: Digest, use_up: bool) -> Result<Option<bool>> {
+        let statement = if use_up {
+            sql!(
+                "DELETE FROM approvals WHERE digest = $1 AND state != 'waiting' AND expires > $2 RETURNING state",
+                question,
+                now()
+            )
+        } else {
+            sql!(
+                "SELECT state FROM approvals WHERE digest = $1 AND state != 'waiting' AND expires > $2",
+                question,
+                now()
+            )
+        };
+        self.query_one(statement).await?.map(|row| Ok(row.text(0)? == "approved")).transpose()
+    }
+
+    /// Drops a question that has been settled.
+    pub async fn withdraw(&self, question: Digest) -> Result<()> {
+        self.apply(vec![sql!("DELETE FROM approvals WHERE digest = $1", question)]).await.map(drop)
+    }
+
+    /// The kinds of effect that always get a yes in this scope.
+    pub async fn standing_kinds(&self, scope: Scope<'_>) -> Result<Vec<String>> {
+        let select = sql!(
+            "SELECT kind FROM standing_approvals WHERE project = $1 AND caller = $2 AND tool = $3 AND component = $4",
+            scope.project,
+            scope.caller,
+            scope.tool,
+            scope.component
+        );
+        self.query(select).await?.iter().map(|row| Ok(row.text(0)?.into())).collect()
+    }
+
+    pub async fn standing(&self, project: &str) -> Result<Vec<Standing>> {
+        let select = sql!(
+            "SELECT tool, kind, caller, component FROM standing_approvals WHERE project = $1 ORDER BY 1, 2",
+            project
+        );
+        let standing = |row: &Row| {
+            let (tool, kind, caller) = (row.text(0)?.into(), row.text(1)?.into(), row.text(2)?.into());
+            Ok(Standing { tool, kind, caller, component: row.digest(3)? })
+        };
+        self.query(select).await?.iter().map(standing).collect()
+    }
+
+    /// Takes back every "always" for a tool, and says how many there were.
+    pub async fn revoke(&self, project: &str, tool: &str) -> Result<usize> {
+        let delete = sql!("DELETE FROM standing_approvals WHERE project = $1 AND tool = $2 RETURNING 1", project, tool);
+        Ok(self.query(delete).await?.len())
+    }
+
+    /// Drops expired questions, and returns the ids of the rest, of any project.
+    pub async fn collect_approvals(&self) -> Result<Vec<String>> {
+        self.apply(vec![sql!("DELETE FROM approvals WHERE expires <= $1", now())]).await?;
+        self.query(sql!("SELECT id FROM approvals")).await?.iter().map(|row| Ok(row.text(0)?.into())).collect()
+    }
+}

@@ -1,0 +1,215 @@
+//! The hash-chained record of every call, denial and effect.
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::{Action, Code, Denial, Digest, Error, Result};
+
+use crate::database::sql;
+use crate::{Durability, Row, Statement, Store, json, now, random};
+
+/// Longer arguments are kept as their digest alone.
+pub const MAX_KEPT_ARGUMENTS: usize = 16 << 10;
+
+const PAGE: i64 = 1000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// A call ended.
+    #[default]
+    Call,
+    /// An effect is about to happen. Its call's own record follows, unless the process dies.
+    Intent,
+    Undo,
+    /// An operator settled a call in doubt.
+    Resolve,
+    /// An operator answered a waiting question.
+    Answer,
+}
+
+/// What the chain holds: metadata and salted digests, never a payload.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    /// Milliseconds since 1970. Set when it is recorded.
+    pub time: i64,
+    pub event: Event,
+    pub project: String,
+    pub call_id: String,
+    pub tool: String,
+    pub caller: String,
+    /// `ok` or an error code.
+    pub outcome: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub component: Option<Digest>,
+    /// Of the salt and the arguments. Set when it is recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_digest: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub micros: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replayed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cached: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    /// Who or what said yes or no, the rule that denied the call, or what an operator decided.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<Denial>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub effects: Vec<Action>,
+}
+
+/// An entry with its place in the chain, and its payload while that is kept.
+#[derive(Clone, Debug, Serialize)]
+pub struct Record {
+    pub seq: i64,
+    #[serde(flatten)]
+    pub entry: Entry,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<serde_json::Value>,
+}
+
+/// The end of the chain.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Head {
+    pub seq: i64,
+    pub hash: Digest,
+}
+
+impl Head {
+    fn then(self, entry: &str) -> Self {
+        let seq = self.seq.saturating_add(1);
+        Self { seq, hash: Digest::of_parts(&[&self.hash.0, &seq.to_le_bytes(), entry.as_bytes()]) }
+    }
+}
+
+impl Store {
+    /// Adds `entry` to the chain, in one transaction with `along`, none of which may be a guard.
+    pub async fn record(
+        &self,
+        mut entry: Entry,
+        arguments: Option<&str>,
+        along: Vec<Statement>,
+        durability: Durability,
+    ) -> Result<()> {
+        let salt = random::<16>();
+        entry.arguments_digest = arguments.map(|text| Digest::of_parts(&[&salt, text.as_bytes()]));
+        entry.time = now();
+        let (salt, arguments) = (arguments.map(|_| salt.to_vec()), arguments.filter(|a| a.len() <= MAX_KEPT_ARGUMENTS));
+        let entry = json(&entry)?;
+        let mut known = self.head.lock().await;
+        loop {
+            let before = match known.take() {
+                Some(head) => head,
+                None => self.head().await?,
+            };
+            let head = before.then(&entry);
+            let insert = sql!(
+                "INSERT INTO audit VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+                head.seq,
+                &entry,
+                head.hash,
+                salt.clone(),
+                arguments
+            );
+            // When another process took this place first, read the new end and try again.
+            let batch = std::iter::once(insert.guard()).chain(along.iter().cloned()).collect();
+            if self.db.run(batch, durability).await?.is_some() {
+                *known = Some(head);
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn head(&self) -> Result<Head> {
+        let last = self.query_one(sql!("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")).await?;
+        match last {
+            Some(row) if row.int(0)? == i64::MAX => Err(broken(i64::MAX, "its number is out of range")),
+            Some(row) => Ok(Head { seq: row.int(0)?, hash: row.digest(1)? }),
+            None => Ok(Head::default()),
+        }
+    }
+
+    /// The next page of records after `seq`, oldest first. Empty at the end.
+    pub async fn records_after(&self, seq: i64) -> Result<Vec<Record>> {
+        self.page_after(seq).await?.iter().map(record).collect()
+    }
+
+    /// The next page of records before `seq`, newest first. Empty at the start.
+    pub async fn records_before(&self, seq: i64) -> Result<Vec<Record>> {
+        let page = sql!("SELECT * FROM audit WHERE seq < $1 ORDER BY seq DESC LIMIT $2", seq, PAGE);
+        self.query(page).await?.iter().map(record).collect()
+    }
+
+    async fn page_after(&self, seq: i64) -> Result<Vec<Row>> {
+        self.query(sql!("SELECT * FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2", seq, PAGE)).await
+    }
+
+    /// Walks the whole chain. Fails with `tampered` at the first record that does not fit.
+    pub async fn verify(&self) -> Result<Head> {
+        let (mut head, mut after) = (Head::default(), i64::MIN);
+        loop {
+            let page = self.page_after(after).await?;
+            if page.is_empty() {
+                return Ok(head);
+            }
+            for row in page {
+                after = row.int(0)?;
+                head = head.then(row.text(1).unwrap_or_default());
+                if after != head.seq {
+                    return Err(broken(head.seq, "it is missing"));
+                }
+                if row.digest(2).ok() != Some(head.hash) {
+                    return Err(broken(head.seq, "it was changed"));
+                }
+                if !payload_fits(&row).unwrap_or(false) {
+                    return Err(broken(head.seq, "its arguments were changed"));
+                }
+            }
+        }
+    }
+
+    /// Deletes the payloads of a project's records from before `time`. The chain still verifies.
+    pub async fn collect_arguments(&self, project: &str, time: i64) -> Result<usize> {
+        let (mut count, mut after) = (0, 0);
+        loop {
+            let page = sql!(
+                "SELECT seq, entry FROM audit WHERE seq > $1 AND salt IS NOT NULL ORDER BY seq LIMIT $2",
+                after,
+                PAGE
+            );
+            let (page, mut batch) = (self.query(page).await?, vec![]);
+            let mut done = page.is_empty();
+            for row in page {
+                let entry: Entry = row.json(1)?;
+                (after, done) = (row.int(0)?, entry.time >= time);
+                if !done && entry.project == project {
+                    batch.push(sql!("UPDATE audit SET salt = NULL, arguments = NULL WHERE seq = $1", after));
+                }
+            }
+            count += batch.len();
+            self.apply(batch).await?;
+            if done {
+                return Ok(count);
+            }
+        }
+    }
+}
+
+fn record(row: &Row) -> Result<Record> {
+    Ok(Record { seq: row.int(0)?, entry: row.json(1)?, arguments: row.json(4).ok() })
+}
+
+fn payload_fits(row: &Row) -> Result<bool> {
+    let Some(arguments) = row.maybe(4, Row::text)? else { return Ok(true) };
+    Ok(row.json::<Entry>(1)?.arguments_digest == Some(Digest::of_parts(&[row.blob(3)?, arguments.as_bytes()])))
+}
+
+fn broken(seq: i64, cause: &str) -> Error {
+    Error::new(Code::Tampered, format!("the audit chain is broken at record {seq}: {cause}"))
+        .hint("the records before it are intact; compare the store with a backup")
+}

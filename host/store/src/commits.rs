@@ -1,0 +1,83 @@
+//! The journal of file commits. A row is `open` from its intent until it is `done`, and later `undone`.
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::{Digest, Result};
+
+use crate::audit::Entry;
+use crate::database::sql;
+use crate::keys::Success;
+use crate::{Lock, Row, Statement, Store, json, now};
+
+/// All that is needed to end the call, so that another process can do it after a crash.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intent {
+    pub entry: Entry,
+    pub key: Option<Digest>,
+    pub result: Success,
+    /// The commits that this one takes back.
+    pub undoes: Vec<String>,
+}
+
+pub struct Committed {
+    pub call_id: String,
+    pub undone: bool,
+}
+
+pub fn intend(intent: &Intent) -> Result<Statement> {
+    let Entry { call_id, project, run_id, .. } = &intent.entry;
+    Ok(sql!(
+        "INSERT INTO commits (call_id, project, run_id, state, intent, time) VALUES ($1, $2, $3, 'open', $4, $5)",
+        call_id,
+        project,
+        run_id.as_ref(),
+        json(intent)?,
+        now()
+    ))
+}
+
+pub fn finish(intent: &Intent) -> Vec<Statement> {
+    let done = sql!("UPDATE commits SET state = 'done', intent = NULL WHERE call_id = $1", &intent.entry.call_id);
+    let undone = intent.undoes.iter().map(|id| sql!("UPDATE commits SET state = 'undone' WHERE call_id = $1", id));
+    undone.chain([done]).collect()
+}
+
+/// Drops a commit that was reverted, or whose undo data has been collected.
+pub fn forget(call_id: &str) -> Statement {
+    sql!("DELETE FROM commits WHERE call_id = $1", call_id)
+}
+
+impl Store {
+    /// One commit at a time, since the folders of different projects may overlap.
+    pub async fn lock_commits(&self) -> Result<Lock> {
+        self.lock("commits").await
+    }
+
+    /// Commits that have not ended. To the holder of the commit lock, their owners are dead.
+    pub async fn open_commits(&self) -> Result<Vec<Intent>> {
+        let open = self.query(sql!("SELECT intent FROM commits WHERE state = 'open' ORDER BY seq")).await?;
+        open.iter().map(|row| row.json(0)).collect()
+    }
+
+    /// The commits of a call or of a run, oldest first.
+    pub async fn commits_by(&self, project: &str, id: &str) -> Result<Vec<Committed>> {
+        let select = sql!(
+            "SELECT call_id, state FROM commits WHERE project = $1 AND (call_id = $2 OR run_id = $2) ORDER BY seq",
+            project,
+            id
+        );
+        let committed = |row: &Row| Ok(Committed { call_id: row.text(0)?.into(), undone: row.text(1)? == "undone" });
+        self.query(select).await?.iter().map(committed).collect()
+    }
+
+    /// Drops a project's ended commits from before `time`.
+    pub async fn collect_commits(&self, project: &str, time: i64) -> Result<usize> {
+        let delete =
+            sql!("DELETE FROM commits WHERE project = $1 AND time < $2 AND state != 'open' RETURNING 1", project, time);
+        Ok(self.query(delete).await?.len())
+    }
+
+    /// The calls, of any project, whose undo data is still needed.
+    pub async fn committed_calls(&self) -> Result<Vec<String>> {
+        self.query(sql!("SELECT call_id FROM commits")).await?.iter().map(|row| Ok(row.text(0)?.into())).collect()
+    }
+}

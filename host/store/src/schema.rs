@@ -1,0 +1,47 @@
+//! The tables. A released migration never changes: add a new one.
+
+/// Entry `n` takes a store from version `n` to version `n + 1`.
+pub const MIGRATIONS: &[&str] = &[V1];
+
+const V1: &str = "
+-- `hash` covers `seq`, `entry` and the hash before. `salt` and `arguments` are the deletable payload.
+CREATE TABLE audit (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash BLOB NOT NULL, salt BLOB, arguments TEXT);
+
+CREATE TABLE keys (
+    id BLOB PRIMARY KEY, project TEXT NOT NULL, request BLOB NOT NULL, attempts INTEGER NOT NULL,
+    succeeded_as TEXT, result TEXT, time INTEGER NOT NULL
+);
+
+CREATE TABLE requests (
+    owner BLOB NOT NULL, n INTEGER NOT NULL, project TEXT NOT NULL, call_id TEXT NOT NULL, run_id TEXT,
+    tool TEXT NOT NULL, fingerprint BLOB NOT NULL, method TEXT NOT NULL, url TEXT NOT NULL,
+    state TEXT NOT NULL, head TEXT, body BLOB, time INTEGER NOT NULL,
+    PRIMARY KEY (owner, n)
+);
+CREATE INDEX unanswered_requests ON requests (project, fingerprint) WHERE state = 'sent';
+
+CREATE TABLE commits (
+    seq INTEGER PRIMARY KEY, call_id TEXT NOT NULL UNIQUE, project TEXT NOT NULL, run_id TEXT,
+    state TEXT NOT NULL, intent TEXT, time INTEGER NOT NULL
+);
+CREATE INDEX open_commits ON commits (seq) WHERE state = 'open';
+
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY, digest BLOB NOT NULL UNIQUE, project TEXT NOT NULL, key BLOB, state TEXT NOT NULL,
+    details TEXT NOT NULL, expires INTEGER NOT NULL
+);
+CREATE INDEX approvals_by_key ON approvals (key);
+
+CREATE TABLE standing_approvals (
+    project TEXT NOT NULL, caller TEXT NOT NULL, tool TEXT NOT NULL, component BLOB NOT NULL, kind TEXT NOT NULL,
+    PRIMARY KEY (project, caller, tool, component, kind)
+);
+
+CREATE TABLE rate_hits (name BLOB NOT NULL, seq INTEGER NOT NULL, time INTEGER NOT NULL, PRIMARY KEY (name, seq));
+
+CREATE TABLE cached_results (id BLOB PRIMARY KEY, project TEXT NOT NULL, result TEXT NOT NULL, expires INTEGER NOT NULL);
+
+CREATE INDEX cached_results_by_expiry ON cached_results (expires);
+
+CREATE TABLE trust (config TEXT PRIMARY KEY, access TEXT NOT NULL);
+";

@@ -1,0 +1,29 @@
+//! The access that the user has agreed to, for each config file.
+
+use toolcell_core::Result;
+use toolcell_core::access::Access;
+
+use crate::database::sql;
+use crate::{Store, json};
+
+impl Store {
+    pub async fn trusted(&self, config: &str) -> Result<Option<Access>> {
+        self.query_one(sql!("SELECT access FROM trust WHERE config = $1", config))
+            .await?
+            .map(|row| row.json(0))
+            .transpose()
+    }
+
+    pub async fn trust(&self, config: &str, access: &Access) -> Result<()> {
+        let upsert = sql!(
+            "INSERT INTO trust VALUES ($1, $2) ON CONFLICT (config) DO UPDATE SET access = $2",
+            config,
+            json(access)?
+        );
+        self.apply(vec![upsert]).await.map(drop)
+    }
+
+    pub async fn distrust(&self, config: &str) -> Result<()> {
+        self.apply(vec![sql!("DELETE FROM trust WHERE config = $1", config)]).await.map(drop)
+    }
+}
