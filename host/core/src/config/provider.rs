@@ -1,17 +1,213 @@
 //! `[providers.NAME]`.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fmt;
 
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::Span;
+
+/// A model server. For a predefined provider, each key that is set replaces the predefined value.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderConfig {
-    pub api: Option<String>,
-    pub base_url: Option<String>,
+    pub api: Option<Api>,
+    pub base_url: Option<BaseUrl>,
+    /// The variable that holds the key.
+    pub key_env: Option<Variable>,
+    /// The header that carries the key as it is, instead of `Authorization: Bearer`.
+    pub key_header: Option<HeaderName>,
+    pub headers: BTreeMap<HeaderName, HeaderSource>,
+    /// The provider in the catalogue whose prices and limits apply here.
+    pub catalogue: Option<String>,
+    pub connect_timeout: Option<Span>,
+    /// The longest silence during a call.
+    pub idle_timeout: Option<Span>,
+    /// The longest that one attempt may take.
+    pub timeout: Option<Span>,
+    pub retries: Option<Retries>,
+    pub prompt_cache: Option<bool>,
+    pub models: BTreeMap<String, ModelConfig>,
 }
 
 impl ProviderConfig {
     /// Where these settings send prompts and which keys go along, in plain words. Trust covers this list.
     pub fn reach(&self) -> Vec<String> {
-        self.base_url.iter().map(|url| format!("send prompts to {url}")).collect()
+        let to = self.base_url.as_ref().map_or("its usual address", BaseUrl::as_str);
+        let prompts = self.base_url.iter().map(|_| format!("send prompts to {to}"));
+        let key = self.key_env.iter().map(|variable| format!("send the key in `{}` to {to}", variable.0));
+        let headers = self.headers.iter().map(|(HeaderName(name), source)| match source {
+            // The value may be a credential, so it is not shown.
+            HeaderSource::Text(_) => format!("send a fixed `{name}` header to {to}"),
+            HeaderSource::Env { env } => format!("send `{}` as the `{name}` header to {to}", env.0),
+        });
+        prompts.chain(key).chain(headers).collect()
+    }
+}
+
+/// `[providers.NAME.models.MODEL]`: facts that replace the catalogue's.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelConfig {
+    pub api: Option<Api>,
+    /// Tokens of input and output together.
+    pub window: Option<std::num::NonZeroU64>,
+    pub max_output: Option<std::num::NonZeroU64>,
+    pub price: Option<Price>,
+    /// With `false`, tools are described in the prompt and called in JSON.
+    pub native_tools: Option<bool>,
+    /// With `false`, an output schema is given in the prompt.
+    pub native_schema: Option<bool>,
+    pub takes_temperature: Option<bool>,
+    pub takes_effort: Option<bool>,
+    pub takes_images: Option<bool>,
+    pub takes_pdf: Option<bool>,
+}
+
+/// A wire protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Api {
+    #[serde(rename = "openai-chat")]
+    OpenaiChat,
+    #[serde(rename = "openai-responses")]
+    OpenaiResponses,
+    #[serde(rename = "anthropic")]
+    Anthropic,
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How hard a reasoning model thinks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// US dollars per million tokens. Cached tokens with no price of their own cost as much as input.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    #[serde(deserialize_with = "dollars")]
+    pub input: f64,
+    #[serde(deserialize_with = "dollars")]
+    pub output: f64,
+    #[serde(default, deserialize_with = "some_dollars", skip_serializing_if = "Option::is_none")]
+    pub cache_read: Option<f64>,
+    #[serde(default, deserialize_with = "some_dollars", skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<f64>,
+}
+
+fn dollars<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let price = Some(f64::deserialize(deserializer)?).filter(|price| (0.0..=1e9).contains(price));
+    price.ok_or_else(|| serde::de::Error::custom("a price is dollars per million tokens, zero or more"))
+}
+
+fn some_dollars<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    dollars(deserializer).map(Some)
+}
+
+/// How often a failed attempt is repeated.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "u32")]
+pub struct Retries(pub u32);
+
+impl TryFrom<u32> for Retries {
+    type Error = String;
+
+    fn try_from(count: u32) -> Result<Self, String> {
+        let max = super::Section::MAX_RETRIES;
+        if count > max { Err(format!("`retries` is above {max}")) } else { Ok(Self(count)) }
+    }
+}
+
+/// An `http` or `https` address with no credentials in it.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct BaseUrl(pub Url);
+
+impl BaseUrl {
+    pub fn as_str(&self) -> &str {
+        self.0.as_str().trim_end_matches('/')
+    }
+}
+
+impl TryFrom<String> for BaseUrl {
+    type Error = &'static str;
+
+    // The text may hold a password, so it is not repeated.
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("a base URL starts with `https://` or `http://`, as in \"http://127.0.0.1:8080/v1\"")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("a base URL cannot hold a user or password; use `key_env` or `headers`");
+        }
+        Ok(Self(url))
+    }
+}
+
+/// The name of an environment variable.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Variable(pub String);
+
+impl TryFrom<String> for Variable {
+    type Error = &'static str;
+
+    // The text may be the key itself, so it is not repeated.
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let fits = |b: u8| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_';
+        if name.is_empty() || !name.bytes().all(fits) {
+            return Err("expected the name of a variable in capitals, such as \"MY_API_KEY\", and not the key itself");
+        }
+        Ok(Self(name))
+    }
+}
+
+/// The name of a header, in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HeaderName(pub String);
+
+impl TryFrom<String> for HeaderName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let name = name.to_ascii_lowercase();
+        if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b)) {
+            return Err("the name of a header has only letters, digits, `-`, `_` and `.`".into());
+        }
+        if ["host", "content-length", "transfer-encoding", "connection"].contains(&name.as_str()) {
+            return Err(format!("the `{name}` header cannot be set"));
+        }
+        Ok(Self(name))
+    }
+}
+
+/// The value of a header: `"text"`, or `{ env = "VARIABLE" }`.
+#[derive(Clone, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "a header is \"text\" or { env = \"VARIABLE\" }")]
+pub enum HeaderSource {
+    Text(String),
+    Env { env: Variable },
+}
+
+impl fmt::Debug for HeaderSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(_) => f.write_str("Text(..)"),
+            Self::Env { env } => env.fmt(f),
+        }
     }
 }

@@ -1,0 +1,101 @@
+//! What is known about a model.
+
+use serde::Serialize;
+
+use crate::{Api, Price, Usage};
+
+/// A model's limits, price and abilities: the catalogue's, under the config's.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ModelInfo {
+    /// `provider/model`
+    pub name: String,
+    pub api: Api,
+    /// The context window, in tokens.
+    pub window: Option<u64>,
+    /// The most tokens in one reply.
+    pub max_output: Option<u64>,
+    pub price: Option<Pricing>,
+    pub abilities: Abilities,
+}
+
+impl ModelInfo {
+    /// A model of which only the name is known.
+    pub fn new(name: impl Into<String>, api: Api) -> Self {
+        Self { name: name.into(), api, window: None, max_output: None, price: None, abilities: Abilities::default() }
+    }
+
+    /// The name up to its first `/`.
+    pub fn provider(&self) -> &str {
+        self.name.split_once('/').map_or("", |(provider, _)| provider)
+    }
+
+    /// The name that the provider knows the model by.
+    pub fn id(&self) -> &str {
+        self.name.split_once('/').map_or(&self.name, |(_, id)| id)
+    }
+
+    /// US dollars, or `None` if the price is unknown.
+    pub fn cost(&self, usage: &Usage) -> Option<f64> {
+        self.price.as_ref().map(|price| price.cost(usage))
+    }
+}
+
+/// What a request may hold. An unknown model is taken to accept everything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Abilities {
+    /// Without this, tools are described in the prompt and called in JSON.
+    pub native_tools: bool,
+    /// Without this, an output schema is given in the prompt.
+    pub native_schema: bool,
+    pub temperature: bool,
+    pub effort: bool,
+    pub images: bool,
+    pub pdf: bool,
+}
+
+impl Default for Abilities {
+    fn default() -> Self {
+        Self { native_tools: true, native_schema: true, temperature: true, effort: true, images: true, pdf: true }
+    }
+}
+
+/// A price, and the higher ones that long prompts pay.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Pricing {
+    #[serde(flatten)]
+    pub base: Price,
+    /// In rising order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tiers: Vec<Tier>,
+}
+
+/// The price of a whole call that has more than `above` tokens of input.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Tier {
+    pub above: u64,
+    #[serde(flatten)]
+    pub price: Price,
+}
+
+impl From<Price> for Pricing {
+    fn from(base: Price) -> Self {
+        Self { base, tiers: Vec::new() }
+    }
+}
+
+impl Pricing {
+    /// US dollars for one call.
+    pub fn cost(&self, usage: &Usage) -> f64 {
+        let tier = self.tiers.iter().rfind(|tier| usage.input_tokens > tier.above);
+        let price = tier.map_or(&self.base, |tier| &tier.price);
+        let fresh = usage.input_tokens.saturating_sub(usage.cache_read_tokens).saturating_sub(usage.cache_write_tokens);
+        let parts = [
+            (fresh, price.input),
+            (usage.cache_read_tokens, price.cache_read.unwrap_or(price.input)),
+            (usage.cache_write_tokens, price.cache_write.unwrap_or(price.input)),
+            (usage.output_tokens, price.output),
+        ];
+        parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
+    }
+}
