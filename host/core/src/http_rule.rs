@@ -1,11 +1,16 @@
 //! HTTP rules: `METHOD[,METHOD] scheme://host[:port]/path`.
 
+mod target;
+
 use std::fmt;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
+
+use target::Reading;
+pub use target::Target;
 
 /// Host labels from the right, or path segments from the left.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,16 +38,19 @@ impl Steps {
         Ok(steps)
     }
 
-    fn matches(&self, words: &[impl AsRef<[u8]>]) -> bool {
-        let fits = |(step, word): (&Option<Vec<u8>>, &[u8])| step.as_ref().map_or(!word.is_empty(), |own| own == word);
+    /// `is_one` tells whether `*` may stand for the word at an index.
+    fn matches(&self, words: &[impl AsRef<[u8]>], is_one: impl Fn(usize) -> bool) -> bool {
         (words.len() == self.fixed.len() || (self.rest && words.len() > self.fixed.len()))
-            && self.fixed.iter().zip(words.iter().map(AsRef::as_ref)).all(fits)
+            && self.fixed.iter().zip(words).enumerate().all(|(index, (step, word))| match step {
+                Some(own) => own == word.as_ref(),
+                None => !word.as_ref().is_empty() && is_one(index),
+            })
     }
 
     fn covers(&self, other: &Self) -> bool {
         let fits = |(own, theirs): (&Option<Vec<u8>>, &Option<Vec<u8>>)| match own {
             Some(_) => own == theirs,
-            None => theirs.as_ref().is_none_or(|word| !word.is_empty()),
+            None => theirs.as_ref().is_none_or(|word| Reading::of(word).is_plain()),
         };
         let length = if self.rest {
             other.fixed.len() >= self.fixed.len()
@@ -83,8 +91,16 @@ impl UrlPattern {
     }
 
     pub fn matches(&self, url: &Url) -> bool {
-        let sent: Vec<Vec<u8>> = url.path().split('/').skip(1).map(|word| percent_decode_str(word).collect()).collect();
-        self.matches_origin(url) && self.path.matches(&sent) && self.path.matches(&as_servers_may_read(url.path()))
+        self.admits(&Target::new(url))
+    }
+
+    /// [`matches`](Self::matches), for a URL that is tried against many patterns.
+    pub fn admits(&self, target: &Target<'_>) -> bool {
+        let depth = self.path.fixed.len();
+        // What follows a hidden `?` is lost to a server that decodes first, so nothing fixed may follow it.
+        let is_one =
+            |index: usize| target.readings[index].is_one && (!target.readings[index].cuts || index + 1 == depth);
+        self.matches_origin(target.url) && depth <= target.floor && self.path.matches(&target.words, is_one)
     }
 
     pub fn matches_origin(&self, url: &Url) -> bool {
@@ -100,12 +116,15 @@ impl UrlPattern {
         self.scheme.as_ref().is_none_or(|scheme| scheme == url.scheme())
             && self.port.is_none_or(|port| Some(port) == url.port_or_known_default())
             && !is_apex
-            && self.host.matches(&labels)
+            && self.host.matches(&labels, |_| true)
     }
 
     /// Whether every URL that `other` matches is matched by this one too. It errs towards no.
+    ///
+    /// A wildcard host does not cover an address or `localhost`, since a rule that names one reaches further.
     pub fn covers(&self, other: &Self) -> bool {
-        let hosts = self.host == other.host
+        let hosts = self.is_any()
+            || self.host == other.host
             || (self.host.covers(&other.host)
                 && other.host.fixed.len() > 1
                 && !(self.host.rest && !other.host.rest && other.host.fixed.len() == self.host.fixed.len()));
@@ -142,35 +161,19 @@ impl UrlPattern {
             Host::Domain(name) => Steps::parse(name.strip_suffix('.').unwrap_or(&name).rsplit('.'), "host label")?,
             address => Steps { fixed: vec![Some(address.to_string().into())], rest: false },
         };
+        if host.fixed.iter().flatten().any(Vec::is_empty) {
+            return Err("the host has an empty label".into());
+        }
         let path = Steps::parse(path.split('/'), "path segment")?;
-        let is_odd = |word: &Vec<u8>| word == b"." || word == b".." || word.contains(&b'/') || word.contains(&b'\\');
-        if path.fixed.iter().flatten().any(is_odd) {
-            return Err("the path has a dot segment, a backslash or an encoded slash; use `**` there".into());
+        if path.fixed.iter().flatten().any(|word| word == b"." || word.contains(&b'\\') || Reading::of(word).climbs > 0)
+        {
+            return Err("the path has a dot segment or a backslash; write it as the server resolves it".into());
         }
         Ok(Self { text: text.into(), scheme: Some(scheme.into()), host, port, path })
     }
 }
 
-/// The path as the most forgiving server would read it: decoded until nothing changes, with
-/// backslashes as slashes, and with dot segments resolved, `..;x` too.
-fn as_servers_may_read(path: &str) -> Vec<Vec<u8>> {
-    const MAX_DECODINGS: usize = 4;
-    let mut bytes = path.as_bytes().to_vec();
-    for _ in 0..MAX_DECODINGS {
-        bytes = percent_encoding::percent_decode(&bytes).collect();
-    }
-    let mut words: Vec<Vec<u8>> = vec![];
-    for word in bytes.split(|byte| b"/\\".contains(byte)).skip(1) {
-        match word.split(|byte| b";\0?#".contains(byte)).next().unwrap_or_default().trim_ascii() {
-            b"." => {}
-            // Some servers merge slashes first, so an empty segment does not absorb a `..`.
-            b".." => while words.pop().is_some_and(|popped| popped.is_empty()) {},
-            _ => words.push(word.to_vec()),
-        }
-    }
-    words
-}
-
+/// Methods and a [`UrlPattern`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct HttpRule {
@@ -188,6 +191,24 @@ impl HttpRule {
     /// `method` is compared as it will be sent, so `post` is not `POST`.
     pub fn matches(&self, method: &str, url: &Url) -> bool {
         self.allows_method(method) && self.url.matches(url)
+    }
+
+    /// [`matches`](Self::matches), for a URL that is tried against many rules.
+    pub fn admits(&self, method: &str, target: &Target<'_>) -> bool {
+        self.allows_method(method) && self.url.admits(target)
+    }
+
+    /// The rule to suggest for a request: it matches, and little else does. It never has a wildcard host.
+    pub fn narrowest(method: &str, target: &Target<'_>) -> Option<Self> {
+        let origin = target.url.origin().ascii_serialization();
+        // A guest must not get a wildcard into a line that the operator will paste.
+        let path = target.url.path().replace('*', "%2A");
+        let safe: String = path.split('/').skip(1).take(target.floor).map(|word| format!("/{word}")).collect();
+        [path, format!("{safe}/**"), "/**".into()]
+            .iter()
+            .flat_map(|path| [method, "*"].map(|method| format!("{method} {origin}{path}")))
+            .filter_map(|text| Self::parse(&text).ok())
+            .find(|rule| rule.admits(method, target) && !rule.url.has_wildcard_host())
     }
 
     pub fn allows_method(&self, method: &str) -> bool {

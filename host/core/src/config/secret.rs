@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::http_rule::UrlPattern;
 
+/// A secret, the URLs it is sent to, and its place in a request.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct SecretBinding {
@@ -17,10 +18,40 @@ pub struct SecretBinding {
     pub prefix: String,
 }
 
+/// The header or query parameter that carries a secret.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Placement {
     Header(String),
     Query(String),
+}
+
+impl Placement {
+    /// Whether a request has room for only one of the two.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Header(own), Self::Header(theirs)) => own.eq_ignore_ascii_case(theirs),
+            _ => self == other,
+        }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        const RESERVED: &str = "host content-length transfer-encoding connection keep-alive te trailer upgrade expect \
+            accept-encoding range idempotency-key proxy-authorization";
+        let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+        match self {
+            // The text may have the secret in it, as in `Authorization: Bearer …`, so it is not repeated.
+            Self::Header(name) if name.is_empty() || !name.chars().all(is_token) => {
+                Err("`header` must be a name alone, such as `Authorization`; put `Bearer ` in `prefix`".into())
+            }
+            Self::Header(name) if RESERVED.split(' ').any(|own| own.eq_ignore_ascii_case(name)) => {
+                Err(format!("toolcell sets the header `{name}` itself, so it cannot carry a secret"))
+            }
+            Self::Query(name) if name.is_empty() || name.contains(['=', '&', '?', ';']) => {
+                Err("`query` must be the name of a parameter alone, such as `api_key`".into())
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -43,10 +74,15 @@ impl TryFrom<Written> for SecretBinding {
             (None, Some(name)) => Placement::Query(name),
             _ => return Err("a secret needs either `header` or `query`".into()),
         };
+        placement.check()?;
+        if prefix.contains(char::is_control) {
+            return Err("`prefix` has a line break or another control character in it".into());
+        }
         Ok(Self { from, to, placement, prefix })
     }
 }
 
+/// Written `env:NAME`, `file:PATH` or `secret:NAME`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum SecretSource {
@@ -56,14 +92,31 @@ pub enum SecretSource {
     Stored(String),
 }
 
+impl SecretSource {
+    /// Checks the name of a stored secret, which becomes the name of a file.
+    pub fn check_name(name: &str) -> Result<(), &'static str> {
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        if name.is_empty() || name.len() > 128 || name.starts_with('.') || !name.chars().all(is_legal) {
+            return Err("a stored secret's name is 1 to 128 letters, digits, `_`, `-` and `.`, and starts with no `.`");
+        }
+        Ok(())
+    }
+}
+
 impl TryFrom<String> for SecretSource {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match text.split_once(':').filter(|(_, name)| !name.is_empty()) {
+        match text.split_once(':').map(|(kind, name)| (kind.trim(), name.trim())).filter(|(_, name)| !name.is_empty()) {
+            Some(("env", name)) if name.contains(['=', '$', ' ']) => {
+                Err("`env:` takes the name of a variable alone, as in `env:GITHUB_TOKEN`")
+            }
             Some(("env", name)) => Ok(Self::Env(name.into())),
+            Some(("file", path)) if path.starts_with("~/") || path.starts_with('$') => {
+                Err("a `file:` path is not expanded; write it in full")
+            }
             Some(("file", path)) => Ok(Self::File(path.into())),
-            Some(("secret", name)) => Ok(Self::Stored(name.into())),
+            Some(("secret", name)) => Self::check_name(name).map(|()| Self::Stored(name.into())),
             // The text may be the secret itself, so it is not repeated.
             _ => Err("`from` must be `env:NAME`, `file:PATH` or `secret:NAME`"),
         }

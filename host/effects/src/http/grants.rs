@@ -1,0 +1,230 @@
+//! Deciding whether a request may leave.
+
+use std::net::IpAddr;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use toolcell_core::config::{Placement, Section};
+use toolcell_core::http_rule::{HttpRule, Target};
+use toolcell_core::manifest::Capabilities;
+use toolcell_core::text::toml_string;
+use toolcell_core::{Denial, Error, Result};
+use url::{Host, Url};
+
+use super::address::Reach;
+use super::credentials::Credentials;
+use super::network::{Failure, Network, Route};
+use super::request::Asked;
+use super::{Outgoing, Refusal, Response, SendError, response};
+use crate::secrets::Secrets;
+
+/// `CONNECT` opens a tunnel that no rule can see into. The others echo the request, secrets included.
+const NEVER_SENT: [&str; 3] = ["CONNECT", "TRACE", "TRACK"];
+
+/// Some APIs refuse a request that names no client.
+const DEFAULT_HEADERS: [(&str, &str); 2] = [("user-agent", "toolcell"), ("accept", "*/*")];
+
+/// What one section's tools may do over HTTP: what they declare and the operator also grants.
+pub struct Grants {
+    declared: Vec<HttpRule>,
+    granted: Vec<HttpRule>,
+    reads: Vec<HttpRule>,
+    idempotent: Vec<HttpRule>,
+    private_hosts: Vec<String>,
+    proxy_with_wildcard_hosts: bool,
+    credentials: Credentials,
+    network: Network,
+}
+
+impl Grants {
+    /// Reads no secret and touches no network.
+    pub fn new(section: &Section, declared: &Capabilities, secrets: Secrets, network: Network) -> Result<Self> {
+        let private_hosts = section.private_hosts.iter().map(|name| match Host::parse(name.trim_end_matches('.')) {
+            Ok(host) => Ok(host.to_string()),
+            Err(cause) => Err(Error::config(format!("`{name}` in `private_hosts` is not a host: {cause}"))),
+        });
+        Ok(Self {
+            declared: declared.http.clone(),
+            granted: section.http.clone(),
+            reads: section.http_reads.clone(),
+            idempotent: section.http_idempotent.clone(),
+            private_hosts: private_hosts.collect::<Result<_>>()?,
+            proxy_with_wildcard_hosts: section.proxy_with_wildcard_hosts,
+            credentials: Credentials::new(&section.secrets, &declared.secrets, secrets),
+            network,
+        })
+    }
+
+    /// Makes every check that needs no network, and sends nothing. `read_only` is for a `read` tool.
+    pub fn prepare(&self, request: http::Request<Bytes>, read_only: bool) -> Result<Outgoing, Refusal> {
+        self.decide(Asked::read(request)?, read_only).map(|(outgoing, _)| outgoing)
+    }
+
+    /// What [`prepare`](Self::prepare) would say to a request with no headers and no body, in words.
+    pub fn explain(&self, method: &str, url: &str, read_only: bool) -> Result<String, Denial> {
+        let target = format!("{method} {url}");
+        let decision = Asked::new(method, url, vec![], Bytes::new()).and_then(|asked| self.decide(asked, read_only));
+        let (outgoing, rule) = decision.map_err(|refusal| match refusal {
+            Refusal::Denied(denial) => denial,
+            Refusal::Malformed(cause) => Denial::new("http", &target, cause, None),
+            Refusal::Fatal(Error { message, hint, .. }) => {
+                Denial::new("http", &target, [message].into_iter().chain(hint).collect::<Vec<_>>().join("; "), None)
+            }
+        })?;
+        let mut facts = vec![format!("allowed by `{rule}` in `http`")];
+        facts.push(if outgoing.is_write { "it is a write request" } else { "it is not a write request" }.into());
+        if outgoing.is_write && outgoing.honours_key {
+            facts.push("the endpoint honours `Idempotency-Key`".into());
+        }
+        facts.extend(outgoing.secrets.iter().map(|&index| &self.credentials.bindings[index]).map(|binding| {
+            match &binding.placement {
+                Placement::Header(name) => format!("the secret `{}` goes in the header `{name}`", binding.from),
+                Placement::Query(name) => format!("the secret `{}` goes in the parameter `{name}`", binding.from),
+            }
+        }));
+        match outgoing.route {
+            Route::Proxy(_) => facts.push("it goes through the proxy".into()),
+            Route::Direct(Reach::Public) => facts.push("the host must have a public address".into()),
+            Route::Direct(_) => {}
+        }
+        Ok(facts.join("; "))
+    }
+
+    /// Adds the secrets and the key, and sends the request: a write request once at most. Follows no redirect.
+    pub async fn send(&self, request: Outgoing, idempotency_key: Option<&str>) -> Result<Response, SendError> {
+        let Outgoing { method, url, headers, body, is_write, route, secrets, .. } = request;
+        let (method, mut headers) = head(&method, &headers, body.len(), idempotency_key)
+            .map_err(|cause| SendError::Refused(Refusal::Malformed(cause.to_string())))?;
+        let mut secret_url = url.clone();
+        let scrubber = self.credentials.inject(&secrets, &mut secret_url, &mut headers);
+        let scrubber = scrubber.map_err(|error| SendError::Refused(Refusal::Fatal(error)))?;
+        let mut request = reqwest::Request::new(method.clone(), secret_url);
+        (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
+        let origin = url.origin().ascii_serialization();
+        let explain = |what: &str, cause: &str| format!("{what} `{origin}`: {}", scrubber.text(cause));
+        match self.network.execute(request, route, is_write).await {
+            Ok(answer) => Ok(response::receive(answer, &method, &scrubber)),
+            Err(Failure::Private) => {
+                let reason = "the host resolves to a private or loopback address";
+                let allow = format!("private_hosts = [{}]", toml_string(host_of(&url)));
+                Err(SendError::Refused(deny(method.as_str(), &url, reason, Some(allow))))
+            }
+            Err(Failure::NotSent(cause)) => Err(SendError::NotSent(explain("cannot connect to", &cause))),
+            Err(Failure::Lost(cause)) => Err(SendError::Lost(explain("no response came from", &cause))),
+        }
+    }
+
+    fn decide(&self, mut asked: Asked, read_only: bool) -> Result<(Outgoing, &HttpRule), Refusal> {
+        let target = Target::new(&asked.url);
+        let rule = self.rule_for(&asked.method, &target)?;
+        for method in &asked.overrides {
+            self.rule_for(method, &target)?;
+        }
+        // WebDAV writes to a second URL.
+        for method in asked.methods().filter(|m| m.eq_ignore_ascii_case("COPY") || m.eq_ignore_ascii_case("MOVE")) {
+            for destination in asked.header("destination") {
+                let url = asked.url.join(destination);
+                let url = url.map_err(|_| Refusal::Malformed("the `Destination` header is not a URL".into()))?;
+                self.rule_for(method, &Target::new(&url))?;
+            }
+        }
+        let is_marked =
+            |rules: &[HttpRule]| asked.methods().all(|method| rules.iter().any(|rule| rule.admits(method, &target)));
+        let is_write = !asked.is_safe() && !is_marked(&self.reads);
+        if is_write && read_only {
+            return Err(deny(&asked.method, &asked.url, "a `read` tool sends no write request", None));
+        }
+        let honours_key = is_marked(&self.idempotent);
+        let route = self.route(&asked, rule)?;
+        let secrets = self.credentials.choose(&target).map_err(Refusal::Fatal)?;
+        self.credentials.make_room(&secrets, &mut asked);
+        for (name, value) in DEFAULT_HEADERS {
+            if asked.header(name).next().is_none() {
+                asked.headers.push((name.into(), value.into()));
+            }
+        }
+        let Asked { method, url, headers, body, overrides } = asked;
+        Ok((Outgoing { method, url, headers, body, is_write, honours_key, overrides, route, secrets }, rule))
+    }
+
+    /// The granted rule that allows this. One that names the host comes before a wildcard.
+    fn rule_for(&self, method: &str, target: &Target<'_>) -> Result<&HttpRule, Refusal> {
+        let url = target.url();
+        let reason = if NEVER_SENT.iter().any(|never| never.eq_ignore_ascii_case(method)) {
+            "this method is never sent"
+        } else if !url.username().is_empty() || url.password().is_some() {
+            "the URL has a user name or password in it; credentials belong in `secrets`"
+        } else if !self.declared.iter().any(|rule| rule.admits(method, target)) {
+            "the tool does not declare this request"
+        } else {
+            let rules = self.granted.iter().filter(|rule| rule.admits(method, target));
+            let rule = rules.min_by_key(|rule| rule.url.has_wildcard_host());
+            return rule.ok_or_else(|| deny(method, url, "no rule in `http` matches", allow_line(method, target)));
+        };
+        Err(deny(method, url, reason, None))
+    }
+
+    fn route(&self, Asked { method, url, .. }: &Asked, rule: &HttpRule) -> Result<Route, Refusal> {
+        let is_named = !rule.url.has_wildcard_host();
+        let address: Option<IpAddr> = match url.host() {
+            Some(Host::Ipv4(address)) => Some(address.into()),
+            Some(Host::Ipv6(address)) => Some(address.into()),
+            _ => None,
+        };
+        let reach = match host_of(url) {
+            host if self.private_hosts.iter().any(|own| own == host) => Reach::Any,
+            _ if is_named && address.is_some() => Reach::Any,
+            "localhost" if is_named => Reach::Loopback,
+            _ => Reach::Public,
+        };
+        // An address in the URL never meets the resolver.
+        if address.is_some_and(|address| !reach.admits(address)) {
+            let reason = "a wildcard host does not reach a private or loopback address";
+            return Err(deny(method, url, reason, allow_line(method, &Target::new(url))));
+        }
+        // A proxy would take these to mean its own machine.
+        let is_local = address.is_some_and(|address| Reach::Loopback.admits(address))
+            || host_of(url).rsplit('.').next() == Some("localhost");
+        match if is_local { None } else { self.network.proxy_for(url).map_err(Refusal::Fatal)? } {
+            None => Ok(Route::Direct(reach)),
+            Some(proxy) if is_named || self.proxy_with_wildcard_hosts => Ok(Route::Proxy(proxy)),
+            Some(_) => {
+                let reason = "the proxy resolves names itself, so a wildcard host could reach a private address";
+                Err(deny(method, url, reason, Some("proxy_with_wildcard_hosts = true".into())))
+            }
+        }
+    }
+}
+
+fn head(
+    method: &str,
+    headers: &[(String, String)],
+    length: usize,
+    key: Option<&str>,
+) -> Result<(Method, HeaderMap), http::Error> {
+    let mut map = HeaderMap::new();
+    let all = headers.iter().map(|(name, value)| (&**name, &**value)).chain(key.map(|key| ("idempotency-key", key)));
+    for (name, value) in all {
+        map.try_append(HeaderName::try_from(name)?, HeaderValue::try_from(value)?)?;
+    }
+    // hyper leaves out a length of zero, which some servers answer with 411.
+    if length > 0 || matches!(method, "POST" | "PUT" | "PATCH") {
+        map.try_insert(http::header::CONTENT_LENGTH, length.into())?;
+    }
+    Ok((method.parse()?, map))
+}
+
+fn host_of(url: &Url) -> &str {
+    let host = url.host_str().unwrap_or_default();
+    host.strip_suffix('.').unwrap_or(host)
+}
+
+/// The target leaves the query out: no rule looks at it, and it may hold a credential of the guest's own.
+fn deny(method: &str, url: &Url, reason: &str, allow: Option<String>) -> Refusal {
+    let target = format!("{method} {}{}", url.origin().ascii_serialization(), url.path());
+    Refusal::Denied(Denial::new("http", &target, reason, allow))
+}
+
+fn allow_line(method: &str, target: &Target<'_>) -> Option<String> {
+    HttpRule::narrowest(method, target).map(|rule| format!("http = [{}]", toml_string(&rule.to_string())))
+}
