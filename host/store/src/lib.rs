@@ -10,7 +10,9 @@ mod file_lock;
 pub mod keys;
 mod limits;
 pub mod requests;
+pub mod runs;
 mod schema;
+pub mod sessions;
 mod sqlite;
 mod trust;
 

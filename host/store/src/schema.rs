@@ -43,5 +43,19 @@ CREATE TABLE cached_results (id BLOB PRIMARY KEY, project TEXT NOT NULL, result 
 
 CREATE INDEX cached_results_by_expiry ON cached_results (expires);
 
+-- `turn` orders a session. It is null until the run joins it, and 0 once the turn is taken back.
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, caller TEXT NOT NULL, id TEXT NOT NULL,
+    session TEXT, turn INTEGER, time INTEGER NOT NULL,
+    UNIQUE (project, caller, id)
+);
+CREATE INDEX runs_by_session ON runs (project, caller, session, turn) WHERE session IS NOT NULL;
+
+CREATE TABLE run_events (run INTEGER NOT NULL, seq INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, seq));
+
+-- The response cache points at the event that holds the reply.
+CREATE TABLE cached_replies (request BLOB PRIMARY KEY, run INTEGER NOT NULL, seq INTEGER NOT NULL, time INTEGER NOT NULL);
+CREATE INDEX cached_replies_by_run ON cached_replies (run);
+
 CREATE TABLE trust (config TEXT PRIMARY KEY, access TEXT NOT NULL);
 ";

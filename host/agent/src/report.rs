@@ -1,0 +1,108 @@
+//! How a run went.
+
+use serde::Serialize;
+use serde_json::Value;
+use toolcell_core::{Action, Code, Denial, Error};
+use toolcell_models::{Spend, ToolCall, Usage};
+
+use crate::{Status, ToolEnd};
+
+/// A run's result, over all its resumptions. With `ok` added, it is what `toolcell ask --json` prints.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub run_id: String,
+    pub status: Status,
+    /// The answer of a completed run. Under a schema, it is the JSON alone.
+    pub output: Option<String>,
+    /// The answer as data, under a schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// The questions that a parked run waits for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// The `provider/model` that replied last.
+    pub model: Option<String>,
+    /// Replies from a provider. Failed attempts and replies from the cache are not counted.
+    pub model_calls: u64,
+    pub tool_calls: u64,
+    pub cycles: u64,
+    /// As the providers reported it, failed attempts included.
+    pub usage: Usage,
+    /// US dollars, or `None` if the cost of any reply is unknown.
+    pub cost_usd: Option<f64>,
+    /// Time spent parked or waiting for a person is not counted.
+    pub duration_ms: u64,
+    /// In the order in which they finished.
+    pub calls: Vec<CallSummary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            run_id: String::new(),
+            status: Status::Running,
+            output: None,
+            structured: None,
+            error: None,
+            approvals: Vec::new(),
+            session: None,
+            model: None,
+            model_calls: 0,
+            tool_calls: 0,
+            cycles: 0,
+            usage: Usage::default(),
+            cost_usd: Some(0.0),
+            duration_ms: 0,
+            calls: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl Report {
+    /// The tokens and dollars together.
+    pub fn spend(&self) -> Spend {
+        Spend { usage: self.usage, cost: self.cost_usd }
+    }
+
+    pub(crate) fn add(&mut self, more: Spend) {
+        let mut spend = self.spend();
+        spend += more;
+        (self.usage, self.cost_usd) = (spend.usage, spend.cost);
+    }
+}
+
+/// One tool call of a run.
+#[derive(Clone, Debug, Serialize)]
+pub struct CallSummary {
+    pub tool: String,
+    /// `null` if the model's were broken.
+    pub arguments: Value,
+    /// The id for `toolcell undo` and on the audit record.
+    pub call_id: Option<String>,
+    pub ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Code>,
+    pub denied: Vec<Denial>,
+    pub effects: Vec<Action>,
+}
+
+impl CallSummary {
+    pub(crate) fn new(call: &ToolCall, end: &ToolEnd) -> Self {
+        Self {
+            tool: end.tool.clone(),
+            arguments: call.runnable().cloned().unwrap_or_default(),
+            call_id: end.call_id.clone(),
+            ok: end.error.is_none(),
+            error: end.error,
+            denied: end.denied.clone(),
+            effects: end.effects.clone(),
+        }
+    }
+}

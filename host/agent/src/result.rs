@@ -1,0 +1,106 @@
+//! A tool's result, as the model is shown it.
+
+use toolcell_core::text::clip;
+use toolcell_core::{Denial, Output, Part, Result};
+
+/// Images and documents in one result, in base64. They are sent again with every later request.
+const MAX_MEDIA_BYTES: usize = 8 << 20;
+/// Each part has a cost of its own, however empty it is.
+const MAX_PARTS: usize = 256;
+const MAX_DENIALS_SHOWN: usize = 10;
+/// The most of a resource's address or of a MIME type that is kept.
+const MAX_LABEL_BYTES: usize = 1024;
+/// An error keeps this much even under a lower cap, since the model needs it to go on.
+const MIN_ERROR_BYTES: usize = 1024;
+
+pub(crate) const REMOVED: &str = "[This result was removed to fit the context window.]";
+
+/// The result or the error, within `max_text` bytes, and then what the tool was refused.
+pub(crate) fn for_model(result: Result<Output>, denied: &[Denial], max_text: usize) -> Vec<Part> {
+    let mut parts = match result {
+        Ok(output) if output.content.is_empty() => vec![Part::text("[The call succeeded, with no output.]")],
+        Ok(output) => cap(output.content, max_text, MAX_MEDIA_BYTES),
+        Err(error) => vec![Part::text(clip(&error.to_string(), max_text.max(MIN_ERROR_BYTES)))],
+    };
+    if !denied.is_empty() {
+        let mut lines: Vec<_> = denied.iter().take(MAX_DENIALS_SHOWN).map(|denial| format!("- {denial}")).collect();
+        if denied.len() > MAX_DENIALS_SHOWN {
+            lines.push(format!("- and {} more", denied.len() - MAX_DENIALS_SHOWN));
+        }
+        parts.push(Part::text(format!("[Access was denied. Only the user can grant it.]\n{}", lines.join("\n"))));
+    }
+    parts
+}
+
+/// What the context guard leaves of a result.
+pub(crate) fn shorten(parts: Vec<Part>, keep: usize) -> Vec<Part> {
+    if keep == 0 { vec![Part::text(REMOVED)] } else { cap(parts, keep, 0) }
+}
+
+/// The text of a part, if it has any.
+pub(crate) fn text_of(part: &mut Part) -> Option<&mut String> {
+    match part {
+        Part::Text { text } => Some(text),
+        Part::Resource { resource } => resource.text.as_mut(),
+        Part::Image { .. } | Part::Audio { .. } => None,
+    }
+}
+
+fn cap(parts: Vec<Part>, mut text_room: usize, mut media_room: usize) -> Vec<Part> {
+    let (mut kept, mut cut) = (Vec::new(), 0);
+    for mut part in parts {
+        let (media, labels) = match &mut part {
+            Part::Text { .. } => (0, [None, None]),
+            Part::Image { data, mime_type } | Part::Audio { data, mime_type } => (data.len(), [Some(mime_type), None]),
+            Part::Resource { resource } => {
+                (resource.blob.as_ref().map_or(0, String::len), [Some(&mut resource.uri), resource.mime_type.as_mut()])
+            }
+        };
+        labels.into_iter().flatten().for_each(|label| label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES)));
+        let text = text_of(&mut part);
+        let length = text.as_ref().map_or(0, |text| text.len());
+        if kept.len() == MAX_PARTS || media > media_room || (length > 0 && text_room == 0) {
+            cut += media + length;
+            continue;
+        }
+        if let Some(text) = text.filter(|_| length > text_room) {
+            *text = text[..text.floor_char_boundary(text_room)].into();
+            cut += length - text.len();
+        }
+        (text_room, media_room) = (text_room.saturating_sub(length), media_room - media);
+        kept.push(part);
+    }
+    if cut > 0 {
+        kept.push(Part::text(format!("[Truncated: {cut} more bytes were left out. Ask for a smaller piece.]")));
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(content: Vec<Part>, max: usize) -> Vec<Part> {
+        for_model(Ok(Output { content, structured: None }), &[], max)
+    }
+
+    #[test]
+    fn the_cap_covers_all_parts_together_and_cuts_between_characters() {
+        let parts = shown(vec![Part::text("ab"), Part::text("cé"), Part::text("fg")], 4);
+        let note = Part::text("[Truncated: 4 more bytes were left out. Ask for a smaller piece.]");
+        assert_eq!(parts, [Part::text("ab"), Part::text("c"), note]);
+        assert_eq!(shown(vec![Part::text("abcd")], 4), [Part::text("abcd")]);
+    }
+
+    #[test]
+    fn an_image_is_kept_whole_or_not_at_all() {
+        let image = |bytes| Part::Image { data: "A".repeat(bytes), mime_type: "image/png".into() };
+        let parts = shown(vec![image(MAX_MEDIA_BYTES + 1), image(100)], 4);
+        assert_eq!((parts.len(), &parts[0]), (2, &image(100)));
+    }
+
+    #[test]
+    fn a_flood_of_small_parts_is_cut() {
+        assert_eq!(shown(vec![Part::text("a"); 50_000], 1 << 20).len(), MAX_PARTS + 1);
+    }
+}

@@ -1,0 +1,72 @@
+//! Sessions. A session is the runs that share its name, so it stores no message of its own, and a
+//! writer only ever adds a row: two of them cannot lose a turn.
+
+use serde::Serialize;
+use toolcell_core::Result;
+
+use crate::database::sql;
+use crate::runs::{Owner, RunRef};
+use crate::{Row, Statement, Store};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Session {
+    pub name: String,
+    pub turns: i64,
+    /// When a run of it was last at work, in milliseconds since 1970.
+    pub updated: i64,
+}
+
+/// Makes a run the newest turn of its session, unless it has had a place there before.
+pub fn join(run: i64) -> Statement {
+    sql!(
+        "UPDATE runs SET turn = 1 + (
+             SELECT COALESCE(MAX(other.turn), 0) FROM runs AS other
+             WHERE other.project = runs.project AND other.caller = runs.caller AND other.session = runs.session
+         ) WHERE number = $1 AND session IS NOT NULL AND turn IS NULL",
+        run
+    )
+}
+
+impl Store {
+    /// The most recently used first.
+    pub async fn sessions(&self, owner: &Owner) -> Result<Vec<Session>> {
+        let select = sql!(
+            "SELECT session, COUNT(NULLIF(turn, 0)), MAX(time) FROM runs
+             WHERE project = $1 AND caller = $2 AND session IS NOT NULL GROUP BY session ORDER BY 3 DESC",
+            &owner.project,
+            &owner.caller
+        );
+        let session = |row: &Row| Ok(Session { name: row.text(0)?.into(), turns: row.int(1)?, updated: row.int(2)? });
+        self.query(select).await?.iter().map(session).collect()
+    }
+
+    /// The runs that make up a session's history, the newest first.
+    pub async fn turns(&self, owner: &Owner, session: &str, limit: u32) -> Result<Vec<RunRef>> {
+        let select = sql!(
+            "SELECT number, id FROM runs WHERE project = $1 AND caller = $2 AND session = $3 AND turn > 0
+             ORDER BY turn DESC, number DESC LIMIT $4",
+            &owner.project,
+            &owner.caller,
+            session,
+            limit
+        );
+        self.query(select).await?.iter().map(RunRef::read).collect()
+    }
+
+    /// Every run that was started in a session, the newest first, and whether it was taken back.
+    pub async fn session_runs(&self, owner: &Owner, session: &str) -> Result<Vec<(RunRef, bool)>> {
+        let select = sql!(
+            "SELECT number, id, turn FROM runs WHERE project = $1 AND caller = $2 AND session = $3 ORDER BY number DESC",
+            &owner.project,
+            &owner.caller,
+            session
+        );
+        let run = |row: &Row| Ok((RunRef::read(row)?, row.maybe(2, Row::int)? == Some(0)));
+        self.query(select).await?.iter().map(run).collect()
+    }
+
+    /// Takes a run out of its session's history for good. Its journal stays.
+    pub async fn take_back(&self, run: i64) -> Result<()> {
+        self.apply(vec![sql!("UPDATE runs SET turn = 0 WHERE number = $1", run)]).await.map(drop)
+    }
+}
