@@ -1,6 +1,8 @@
 //! HTTP rules: `METHOD[,METHOD] scheme://host[:port]/path`.
 
 mod target;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::str::FromStr;

@@ -132,3 +132,41 @@ impl fmt::Display for SecretSource {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(from: &str, rest: &str) -> Result<SecretBinding, String> {
+        let text = format!("from = '{from}'\nto = 'https://api.example.com/**'\n{rest}");
+        toml::from_str(&text).map_err(|error| error.message().into())
+    }
+
+    #[test]
+    fn a_source_is_shown_as_it_is_written() {
+        for text in ["env:TOKEN", "file:keys/a:b.txt", "secret:github-token"] {
+            assert_eq!(parse(text, "query = 'key'").unwrap().from.to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_binding_that_cannot_work_is_refused_without_repeating_a_pasted_value() {
+        for (from, rest, cause) in [
+            ("hunter2", "query = 'key'", "`env:NAME`"),
+            ("env:", "query = 'key'", "`env:NAME`"),
+            ("env:TOKEN=hunter2", "query = 'key'", "name of a variable"),
+            ("file:~/token", "query = 'key'", "not expanded"),
+            ("secret:../hunter2", "query = 'key'", "letters, digits"),
+            ("env:A", "", "either"),
+            ("env:A", "query = 'key'\nheader = 'Key'", "either"),
+            ("env:A", "header = 'Authorization: Bearer hunter2'", "name alone"),
+            ("env:A", "header = 'HOST'", "sets the header"),
+            ("env:A", "query = 'key=hunter2'", "parameter alone"),
+            ("env:A", "header = 'Key'\nprefix = \"a\\r\\n\"", "line break"),
+            ("env:A", "header = 'Key'\nprefx = 'a'", "prefx"),
+        ] {
+            let error = parse(from, rest).unwrap_err();
+            assert!(error.contains(cause) && !error.contains("hunter2"), "{from} {rest}: {error}");
+        }
+    }
+}

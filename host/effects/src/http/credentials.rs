@@ -93,7 +93,8 @@ fn place(binding: &SecretBinding, value: &str, url: &mut Url, headers: &mut http
     let text = format!("{}{value}", binding.prefix);
     match &binding.placement {
         Placement::Header(name) => {
-            let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(text)) else {
+            let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::from_bytes(text.as_bytes()))
+            else {
                 return Err(Error::config(format!("the secret `{}` cannot go into the header `{name}`", binding.from)));
             };
             // Keeps it out of HTTP/2's compression table, where the guest's own headers could probe it.

@@ -21,6 +21,8 @@ use crate::secrets::Secrets;
 /// `CONNECT` opens a tunnel that no rule can see into. The others echo the request, secrets included.
 const NEVER_SENT: [&str; 3] = ["CONNECT", "TRACE", "TRACK"];
 
+const MAY_BE_READS: [&str; 6] = ["GET", "POST", "QUERY", "SEARCH", "REPORT", "PROPFIND"];
+
 /// Some APIs refuse a request that names no client.
 const DEFAULT_HEADERS: [(&str, &str); 2] = [("user-agent", "toolcell"), ("accept", "*/*")];
 
@@ -101,7 +103,8 @@ impl Grants {
         let mut request = reqwest::Request::new(method.clone(), secret_url);
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
         let origin = url.origin().ascii_serialization();
-        let explain = |what: &str, cause: &str| format!("{what} `{origin}`: {}", scrubber.text(cause));
+        let explain =
+            |what: &str, cause: &str| format!("{what} `{origin}`: {}", response::presentable(cause, &scrubber));
         match self.network.execute(request, route, is_write).await {
             Ok(answer) => Ok(response::receive(answer, &method, &scrubber)),
             Err(Failure::Private) => {
@@ -132,7 +135,10 @@ impl Grants {
             |rules: &[HttpRule]| asked.methods().all(|method| rules.iter().any(|rule| rule.admits(method, &target)));
         let is_write = !asked.is_safe() && !is_marked(&self.reads);
         if is_write && read_only {
-            return Err(deny(&asked.method, &asked.url, "a `read` tool sends no write request", None));
+            // Searches are posted, but nothing makes a read of a PUT or a DELETE.
+            let may_be_read = asked.overrides.is_empty() && MAY_BE_READS.contains(&&*asked.method);
+            let allow = allow_line("http_reads", &asked.method, &target).filter(|_| may_be_read);
+            return Err(deny(&asked.method, &asked.url, "a `read` tool sends no write request", allow));
         }
         let honours_key = is_marked(&self.idempotent);
         let route = self.route(&asked, rule)?;
@@ -159,7 +165,8 @@ impl Grants {
         } else {
             let rules = self.granted.iter().filter(|rule| rule.admits(method, target));
             let rule = rules.min_by_key(|rule| rule.url.has_wildcard_host());
-            return rule.ok_or_else(|| deny(method, url, "no rule in `http` matches", allow_line(method, target)));
+            return rule
+                .ok_or_else(|| deny(method, url, "no rule in `http` matches", allow_line("http", method, target)));
         };
         Err(deny(method, url, reason, None))
     }
@@ -180,7 +187,7 @@ impl Grants {
         // An address in the URL never meets the resolver.
         if address.is_some_and(|address| !reach.admits(address)) {
             let reason = "a wildcard host does not reach a private or loopback address";
-            return Err(deny(method, url, reason, allow_line(method, &Target::new(url))));
+            return Err(deny(method, url, reason, allow_line("http", method, &Target::new(url))));
         }
         // A proxy would take these to mean its own machine.
         let is_local = address.is_some_and(|address| Reach::Loopback.admits(address))
@@ -205,7 +212,7 @@ fn head(
     let mut map = HeaderMap::new();
     let all = headers.iter().map(|(name, value)| (&**name, &**value)).chain(key.map(|key| ("idempotency-key", key)));
     for (name, value) in all {
-        map.try_append(HeaderName::try_from(name)?, HeaderValue::try_from(value)?)?;
+        map.try_append(HeaderName::try_from(name)?, HeaderValue::from_bytes(value.as_bytes())?)?;
     }
     // hyper leaves out a length of zero, which some servers answer with 411.
     if length > 0 || matches!(method, "POST" | "PUT" | "PATCH") {
@@ -225,6 +232,6 @@ fn deny(method: &str, url: &Url, reason: &str, allow: Option<String>) -> Refusal
     Refusal::Denied(Denial::new("http", &target, reason, allow))
 }
 
-fn allow_line(method: &str, target: &Target<'_>) -> Option<String> {
-    HttpRule::narrowest(method, target).map(|rule| format!("http = [{}]", toml_string(&rule.to_string())))
+fn allow_line(key: &str, method: &str, target: &Target<'_>) -> Option<String> {
+    HttpRule::narrowest(method, target).map(|rule| format!("{key} = [{}]", toml_string(&rule.to_string())))
 }

@@ -6,8 +6,11 @@ mod address;
 mod credentials;
 mod grants;
 mod network;
+mod overrides;
 mod request;
 mod response;
+#[cfg(test)]
+mod tests;
 
 use bytes::Bytes;
 use futures::stream::BoxStream;

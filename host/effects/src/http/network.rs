@@ -17,7 +17,6 @@ use reqwest::{Client, redirect, retry};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
-use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Env, Error, Result};
 use tower::util::MapRequestLayer;
 use url::Url;
@@ -181,9 +180,13 @@ impl Network {
     }
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds quickly and everywhere")]
+pub(super) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 fn tls_config(with_roots: bool) -> Result<ClientConfig, Box<dyn StdError + Send + Sync>> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
     let builder = if with_roots {
         builder.with_platform_verifier()?
     } else {
@@ -240,7 +243,5 @@ fn classify(error: reqwest::Error) -> Failure {
 
 /// The root cause. reqwest's own text has the URL in it, and that may hold a secret.
 pub(super) fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let cause = causes(&error).last().map(ToString::to_string).unwrap_or_default();
-    one_line(&clip(&cause, 500)).into()
+    causes(&error.without_url()).last().map(ToString::to_string).unwrap_or_default()
 }

@@ -3,11 +3,10 @@
 use bytes::Bytes;
 use http::Uri;
 use percent_encoding::percent_decode;
-use serde::Deserialize;
 use toolcell_core::text::{clip, one_line};
 use url::Url;
 
-use super::{MAX_REQUEST_BODY, MAX_REQUEST_HEADERS, MAX_URL, Refusal, too_large};
+use super::{MAX_REQUEST_BODY, MAX_REQUEST_HEADERS, MAX_URL, Refusal, overrides, too_large};
 
 /// An honest request has one at most.
 const MAX_OVERRIDES: usize = 4;
@@ -53,7 +52,7 @@ impl Asked {
             return Err(malformed(url, "is not an `http` or `https` URL"));
         }
         let mut asked = Self { method: method.into(), url: parsed, headers, body, overrides: vec![] };
-        asked.overrides = asked.find_overrides();
+        asked.overrides = overrides::find(&asked).take(MAX_OVERRIDES + 1).collect();
         if asked.overrides.len() > MAX_OVERRIDES || asked.methods().any(|method| method.len() > MAX_METHOD) {
             return Err(malformed(method, "comes with too many or too long method names"));
         }
@@ -83,25 +82,9 @@ impl Asked {
     /// Leaves the rest of the query as it is, byte for byte, since it may be signed.
     pub fn remove_parameter(&mut self, name: &str) {
         let (name, Some(query)) = (fold(name), self.url.query()) else { return };
-        let others = query.split('&').filter(|pair| fields(pair.as_bytes()).all(|(own, _)| own != name));
+        let others = query.split('&').filter(|pair| !fields(pair.as_bytes()).any(|(own, _)| is_named(own, &name)));
         let query = others.collect::<Vec<_>>().join("&");
         self.url.set_query(Some(&*query).filter(|query| !query.is_empty()));
-    }
-
-    fn find_overrides(&self) -> Vec<String> {
-        let in_headers =
-            self.headers.iter().filter(|(name, _)| is_override(&fold(name))).map(|(_, value)| value.clone());
-        let types = self.header("content-type").collect::<String>().to_ascii_lowercase();
-        // Rack reads a body of no type as a form.
-        let form = if types.is_empty() || types.contains("urlencoded") { &self.body[..] } else { b"" };
-        let in_fields = fields(self.url.query().unwrap_or_default().as_bytes())
-            .chain(fields(form))
-            .filter(|(name, _)| is_override(name))
-            .map(|(_, value)| percent_decode(value).decode_utf8_lossy().into_owned());
-        let in_parts = override_parts(if types.contains("multipart") { &self.body[..] } else { b"" });
-        let in_json = types.contains("json").then(|| override_member(&self.body)).flatten();
-        let all = in_headers.chain(in_fields).chain(in_parts).chain(in_json);
-        all.take(MAX_OVERRIDES + 1).map(|method| method.trim().to_ascii_uppercase()).collect()
     }
 }
 
@@ -111,54 +94,28 @@ fn malformed(input: &str, cause: &str) -> Refusal {
 
 /// A name as CGI and PHP read it: letter case and the kind of separator make no difference.
 pub(super) fn fold(name: &str) -> String {
-    name.chars().map(|c| if "_.".contains(c) { '-' } else { c.to_ascii_lowercase() }).collect()
+    name.chars().map(fold_char).collect()
 }
 
-/// The folded names and raw values in a query or a form. `name[]` is `name`.
-fn fields(text: &[u8]) -> impl Iterator<Item = (String, &[u8])> {
-    text.split(|byte| b"&;".contains(byte)).filter(|pair| !pair.is_empty()).map(|pair| {
+fn fold_char(c: char) -> char {
+    if matches!(c, '_' | '.') { '-' } else { c.to_ascii_lowercase() }
+}
+
+/// The names and values in a query or a form, still encoded.
+pub(super) fn fields(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    text.split(|byte| matches!(byte, b'&' | b';')).map(|pair| {
         let mut halves = pair.splitn(2, |byte| *byte == b'=');
-        let name = percent_decode(halves.next().unwrap_or_default()).decode_utf8_lossy();
-        let name = name.trim_start_matches([' ', '+', '[']).split(['[', ']', '\0']).next().unwrap_or_default();
-        (fold(name), halves.next().unwrap_or_default())
+        (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
     })
 }
 
-fn is_override(folded: &str) -> bool {
-    matches!(
-        folded,
-        "-method" | "-httpmethod" | "$httpmethod" | "x-http-method-override" | "x-http-method" | "x-method-override"
-    )
-}
-
-/// The values of the `_method` parts of a multipart form.
-fn override_parts(body: &[u8]) -> impl Iterator<Item = String> {
-    let mut lines = body.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-    let names_method = |line: &[u8]| {
-        line.get(..19).is_some_and(|start| start.eq_ignore_ascii_case(b"content-disposition"))
-            && fields(line).any(|(key, name)| {
-                key == "name" && is_override(&fold(String::from_utf8_lossy(name).trim_matches(['"', ' '])))
-            })
-    };
-    std::iter::from_fn(move || {
-        lines.find(|line| names_method(line))?;
-        lines.find(|line| line.is_empty())?;
-        lines.next().map(|value| String::from_utf8_lossy(value).into_owned())
-    })
-}
-
-/// The `_method` member of a JSON object.
-fn override_member(body: &[u8]) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Object {
-        _method: Option<String>,
+/// Whether a server may take the name of a field to be `folded`, as it does `name[]` for `name`.
+pub(super) fn is_named(encoded: &[u8], folded: &str) -> bool {
+    fn core(name: impl Iterator<Item = u8>) -> impl Iterator<Item = char> {
+        let name = name.map(char::from).skip_while(|c| matches!(c, ' ' | '+' | '[' | '"'));
+        name.take_while(|c| !matches!(c, '[' | ']' | '"' | '\0')).map(fold_char)
     }
-    match body.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice::<Object>(body))? {
-        Ok(object) => object._method,
-        // It is there twice, or is not a string. Only a rule for any method allows that.
-        Err(cause) if cause.is_data() => Some("*".into()),
-        Err(_) => None,
-    }
+    encoded.len() >= folded.len() && core(percent_decode(encoded)).eq(core(folded.bytes()))
 }
 
 /// Headers about the connection rather than the message.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method};
+use toolcell_core::text::{clip, one_line};
 
 use super::network::describe;
 use super::request::is_hop_by_hop;
@@ -66,13 +67,19 @@ fn scrub_body(answer: reqwest::Response, scrubber: Scrubber) -> impl Stream<Item
                     total => Ok(Some((scrubbing.push(piece), Some((answer, scrubbing, total))))),
                 },
                 Ok(None) => Ok(Some((scrubbing.finish(), None))),
-                Err(cause) => {
-                    Err(BodyError::Broken(format!("the response broke off: {}", scrubber.text(&describe(cause)))))
-                }
+                Err(cause) => Err(BodyError::Broken(format!(
+                    "the response broke off: {}",
+                    presentable(&describe(cause), &scrubber)
+                ))),
             }
         }
     });
     pieces.try_filter(|piece| future::ready(!piece.is_empty()))
+}
+
+/// A cause may quote the server. It is clipped last, since half a secret would not be recognised.
+pub(super) fn presentable(cause: &str, scrubber: &Scrubber) -> String {
+    one_line(&clip(&scrubber.text(cause), 500)).into()
 }
 
 fn past_cap() -> BodyError {

@@ -2,6 +2,8 @@
 
 mod forms;
 mod scrub;
+#[cfg(test)]
+mod tests;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};

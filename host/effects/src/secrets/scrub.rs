@@ -150,5 +150,7 @@ fn pair(first: u8, second: u8) -> usize {
 
 /// Whether the byte is usual in a token, or in an escape or encoding of one.
 fn is_token_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"-_.~+/=:%\\&#;\0\r".contains(&byte)
+    byte.is_ascii_alphanumeric()
+        || matches!(byte, b'-' | b'_' | b'.' | b'~' | b'+' | b'/' | b'=' | b':')
+        || matches!(byte, b'%' | b'\\' | b'&' | b'#' | b';' | b'\0' | b'\r')
 }
