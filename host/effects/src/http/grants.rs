@@ -125,9 +125,9 @@ impl Grants {
         }
         // WebDAV writes to a second URL.
         for method in asked.methods().filter(|m| m.eq_ignore_ascii_case("COPY") || m.eq_ignore_ascii_case("MOVE")) {
-            for destination in asked.header("destination") {
-                let url = asked.url.join(destination);
-                let url = url.map_err(|_| Refusal::Malformed("the `Destination` header is not a URL".into()))?;
+            for (index, destination) in asked.header("destination").enumerate() {
+                let url = asked.url.join(destination).ok().filter(|_| index == 0);
+                let url = url.ok_or_else(|| Refusal::Malformed("the `Destination` header is not one URL".into()))?;
                 self.rule_for(method, &Target::new(&url))?;
             }
         }

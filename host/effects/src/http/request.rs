@@ -11,6 +11,8 @@ use super::{MAX_REQUEST_BODY, MAX_REQUEST_HEADERS, MAX_URL, Refusal, overrides, 
 /// An honest request has one at most.
 const MAX_OVERRIDES: usize = 4;
 const MAX_METHOD: usize = 64;
+/// The longest name that DNS can hold, with its final dot.
+const MAX_HOST: usize = 254;
 
 /// A request with its URL normalised, and without the headers that are the host's to set.
 pub(super) struct Asked {
@@ -50,6 +52,9 @@ impl Asked {
         parsed.set_fragment(None);
         if !matches!(parsed.scheme(), "http" | "https") || parsed.as_str().parse::<Uri>().is_err() {
             return Err(malformed(url, "is not an `http` or `https` URL"));
+        }
+        if parsed.host_str().is_some_and(|host| host.len() > MAX_HOST) {
+            return Err(malformed(url, "has a host name longer than DNS allows"));
         }
         let mut asked = Self { method: method.into(), url: parsed, headers, body, overrides: vec![] };
         asked.overrides = overrides::find(&asked).take(MAX_OVERRIDES + 1).collect();

@@ -118,7 +118,11 @@ fn some_requests_pass_no_rule() {
         assert!(denial.allow.is_none() && !denial.to_string().contains("hunter2"), "{denial}");
     }
     assert_eq!(denial(&grants, "MOVE https://a.test/in/a\nDestination: /out").target, "MOVE https://a.test/out");
-    for text in ["GET /in", "GET ftp://a.test/in", "OPTIONS *", "GET https://a.test:99999/in"] {
+    let (long, twice) = (
+        format!("GET https://{}test/", "a.".repeat(200)),
+        "MOVE https://a.test/in\nDestination: /in\nDestination: /in",
+    );
+    for text in [&long, twice, "GET /in", "GET ftp://a.test/in", "OPTIONS *", "GET https://a.test:99999/in"] {
         assert!(matches!(grants.prepare(request(text), false), Err(Refusal::Malformed(_))), "{text}");
     }
 }
