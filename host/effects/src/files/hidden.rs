@@ -1,0 +1,185 @@
+//! What stays out of reach inside a grant. Paths are compared folded, on every file system.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
+
+use globset::{GlobBuilder, GlobSet};
+use toolcell_core::config::{Config, PathGlob};
+use toolcell_core::{Error, Result};
+
+use super::Kind;
+use super::disk::{self, Identity};
+use super::path::{self, fold, join, parts, within};
+
+/// How the temporary files of a commit begin.
+pub const TEMPORARY: &str = ".toolcell-tmp-";
+
+/// Components of a folded path, less the dots and spaces that FAT and SMB drop from their ends.
+fn names(folded: &str) -> impl Iterator<Item = &str> {
+    parts(folded).map(|part| part.trim_end_matches(['.', ' ']))
+}
+
+fn is_credential(folder: &str, name: &str) -> bool {
+    if name.starts_with(".env") {
+        return ![".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
+    }
+    if let Some(key) = name.strip_prefix("id_") {
+        let is_key = |kind| key.strip_prefix(kind).is_some_and(|rest: &str| !rest.starts_with(char::is_alphanumeric));
+        return ["rsa", "dsa", "ecdsa", "ed25519"].into_iter().any(is_key) && !key.ends_with(".pub");
+    }
+    matches!(
+        name,
+        ".git"
+            | ".git-credentials"
+            | ".ssh"
+            | ".gnupg"
+            | ".aws"
+            | ".azure"
+            | ".kube"
+            | ".netrc"
+            | "_netrc"
+            | ".npmrc"
+            | ".pypirc"
+            | ".pgpass"
+            | ".my.cnf"
+            | ".htpasswd"
+            | ".vault-token"
+            | ".terraformrc"
+            | ".s3cfg"
+            | ".boto"
+            | ".databrickscfg"
+            | ".dockercfg"
+            | ".password-store"
+            | ".bash_history"
+            | ".zsh_history"
+    ) || matches!(
+        (folder, name),
+        (".docker", "config.json")
+            | (".cargo", "credentials" | "credentials.toml")
+            | (".gem", "credentials")
+            | (".config", "gcloud" | "gh" | "rclone")
+            | (".terraform.d", "credentials.tfrc.json")
+            | ("huggingface", "token" | "stored_tokens")
+            | ("library", "keychains")
+    )
+}
+
+/// Whether `real` is or lies in a well-known place for credentials that its ancestor `named` does not name.
+pub fn holds_credentials(real: &str, named: &str) -> bool {
+    const SYSTEM: [&str; 7] =
+        ["/sys", "/dev", "/run/secrets", "/run/credentials", "/etc/shadow", "/etc/gshadow", "/etc/ssh"];
+    let (rest, last) = (fold(path::below(real, named).unwrap_or(real)), fold(path::split(named).1));
+    let mut folder = &*last;
+    names(&rest).any(|name| is_credential(std::mem::replace(&mut folder, name), name))
+        || SYSTEM.iter().any(|place| within(real, place) && !within(named, place))
+}
+
+/// The paths that no grant opens, or opens for writing.
+#[derive(Clone, Default)]
+pub struct Protected {
+    /// As they are on the disk.
+    secrets: Vec<String>,
+    hidden: Vec<String>,
+    frozen: Vec<String>,
+    /// Links on the way to either: replacing one would point toolcell at the tool's own file.
+    links: Vec<String>,
+}
+
+impl Protected {
+    pub fn new<'a>(hidden: impl IntoIterator<Item = &'a PathBuf>, frozen: &[PathBuf]) -> Self {
+        let mut this = Self { hidden: vec!["/proc".into()], ..Self::default() };
+        let frozen = frozen.iter().map(|path| (path, false));
+        for (path, hide) in hidden.into_iter().map(|path| (path, true)).chain(frozen) {
+            let trace = path::trace(&path.to_string_lossy());
+            let list = if hide { &mut this.hidden } else { &mut this.frozen };
+            list.push(fold(&trace.real).into());
+            for (link, spelling) in &trace.links {
+                list.push(fold(spelling).into());
+                this.links.push(fold(link).into());
+            }
+            this.secrets.extend(hide.then_some(trace.real));
+        }
+        this
+    }
+
+    pub fn hides(&self, folded: &str) -> bool {
+        self.hidden.iter().any(|path| within(folded, path))
+            || names(folded).any(|name| name == Config::FILE_NAME || name.starts_with(TEMPORARY))
+    }
+
+    pub fn freezes(&self, folded: &str) -> bool {
+        self.frozen.iter().any(|path| within(folded, path))
+            || self.links.iter().any(|link| link == folded)
+            || names(folded).any(|name| name == "toolcell.lock")
+    }
+
+    /// The files with a second name among the hidden paths and `more`, and in the folders among them.
+    pub fn hard_links(&self, more: Vec<String>) -> HashSet<Identity> {
+        /// The state folder grows with use. Its keys and databases are near the top.
+        const MAX_VISITS: usize = 4096;
+        let mut ahead: VecDeque<_> = self.secrets.iter().cloned().chain(more).collect();
+        let mut room = MAX_VISITS;
+        let mut found = HashSet::new();
+        while let Some(real) = ahead.pop_front() {
+            match disk::stat(&real) {
+                // Clones share their objects by hard links, and those are no credentials.
+                Ok(meta) if meta.kind == Kind::Directory && !real.ends_with("/.git/objects") => {
+                    for entry in disk::list(&real).into_iter().flatten().take(room).flatten().flatten() {
+                        ahead.push_back(join(&real, &entry.name));
+                        room -= 1;
+                    }
+                }
+                Ok(meta) if meta.kind == Kind::File && meta.links > 1 => _ = found.insert(meta.identity),
+                _ => {}
+            }
+        }
+        found
+    }
+}
+
+/// Compiles globs in which `*` stops at `/`.
+pub fn glob_set(globs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<GlobSet, globset::Error> {
+    let globs = globs.into_iter().map(|glob| GlobBuilder::new(glob.as_ref()).literal_separator(true).build());
+    GlobSet::new(globs.collect::<Result<Vec<_>, _>>()?)
+}
+
+/// Globs of `hide`, each of which also covers whatever lies under a match.
+#[derive(Clone)]
+pub struct Hide {
+    written: Vec<String>,
+    exact: GlobSet,
+    folded: GlobSet,
+}
+
+impl Hide {
+    pub fn new<'a>(globs: impl IntoIterator<Item = &'a PathGlob>) -> Result<Self> {
+        let written: Vec<String> = globs.into_iter().map(|glob| glob.as_str().into()).collect();
+        let anchor =
+            |glob: &String| if glob.contains('/') { glob.trim_start_matches('/').into() } else { join("**", glob) };
+        let anchored: Vec<String> = written.iter().map(anchor).collect();
+        // Folding can turn a range such as `[Z-a]` backwards.
+        let fold = |glob: &String| {
+            Some(fold(glob).into_owned()).filter(|g| globset::Glob::new(g).is_ok()).unwrap_or(glob.clone())
+        };
+        let fail = |error| Error::config(format!("`hide` cannot be used: {error}")).hint("use fewer or simpler globs");
+        let exact = glob_set(&anchored).map_err(fail)?;
+        let folded: Vec<String> = anchored.iter().map(fold).collect();
+        let folded = if folded == anchored { exact.clone() } else { glob_set(folded).map_err(fail)? };
+        Ok(Self { written, exact, folded })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.written.is_empty()
+    }
+
+    /// The glob that hides `path`.
+    pub fn find(&self, path: &str) -> Option<&str> {
+        let search = |set: &GlobSet, path: &str| {
+            let mut ancestors =
+                std::iter::successors(Some(path), |path| Some(path::parent(path))).map_while(|p| p.get(1..));
+            set.matches(ancestors.find(|path| set.is_match(path))?).first().copied()
+        };
+        let index = search(&self.exact, path).or_else(|| search(&self.folded, &fold(path)))?;
+        self.written.get(index).map(String::as_str)
+    }
+}
