@@ -135,9 +135,12 @@ impl Grants {
             "tmp", "usr", "var",
         ];
         let granted = self.granted.iter().find_map(|grant| Some([&grant.real, below(name, &grant.name)?].concat()));
-        let is_system = parts(name).next().is_some_and(|first| SYSTEM.contains(&first));
-        let is_beside = !path::parent(&self.project).is_empty() && within(name, path::parent(&self.project));
-        granted.unwrap_or_else(|| if is_system || is_beside { name.into() } else { [&self.project, name].concat() })
+        let on_host = |top: &str| SYSTEM.contains(&top) || parts(&self.project).next() == Some(top);
+        // Only the first component is looked up, and only for these few names, so nothing is told of the path itself.
+        let absolute = |top| on_host(top) && disk::stat(&join(&self.project, top)).is_err();
+        granted.unwrap_or_else(|| {
+            if parts(name).next().is_some_and(absolute) { name.into() } else { [&self.project, name].concat() }
+        })
     }
 
     /// Hidden files that have a second name: toolcell's own, and those at the top of the project or a grant.

@@ -129,7 +129,7 @@ impl ChangeSet {
         for change in &self.changes {
             let current = Current::at(&change.real, [&change.before])?;
             let mut fits = current.is(&change.before) || (change.only_adds_folder() && current.is(&change.after));
-            if fits && change.before.is_folder() {
+            if fits && change.before.is_folder() && !change.after.is_folder() {
                 fits = self.empties(&change.real)?;
             }
             let folder = parent(&change.real);

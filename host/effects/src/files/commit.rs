@@ -175,14 +175,15 @@ impl Commit {
             Direction::Back => (&change.after, &change.before),
         };
         let current = Current::at(&change.real, [start, goal])?;
-        let wrong_time =
-            start.same(goal) && current.meta.map(|meta| meta.modified) != goal.file().and_then(|file| file.modified);
-        if current.is(goal) && !wrong_time {
+        // A new folder gets its mode in a second step.
+        let details_count = start.same(goal) || (goal.is_folder() && direction == Direction::Forward);
+        let unfinished = details_count && current.state.as_ref().is_some_and(|state| state.details_differ(goal));
+        if current.is(goal) && !unfinished {
             return Ok(None);
         }
         // A folder cannot be swapped for a file in one step.
         let midway = current.meta.is_none() && start.is_folder() != goal.is_folder();
-        if !current.is(start) && !midway {
+        if !current.is(start) && !current.is(goal) && !midway {
             return Err(conflict([&change.path]));
         }
         Ok(Some(Task { change, goal, found: current.meta, temporary: self.temporary(change), given_up: false }))
@@ -217,11 +218,11 @@ impl Commit {
 }
 
 impl Task<'_> {
-    /// Removes what is there, unless a rename can replace it.
+    /// Removes what is there, unless it can be replaced in one step.
     fn clear(&mut self) -> io::Result<()> {
         let Some(found) = self.found else { return Ok(()) };
         let is_folder = found.kind == Kind::Directory;
-        if is_folder || self.goal.is_absent() || self.goal.is_folder() {
+        if self.goal.is_absent() || is_folder != self.goal.is_folder() {
             step()?;
             self.check_unchanged(&found)?;
             remove(&self.change.real, is_folder)?;
@@ -237,7 +238,9 @@ impl Task<'_> {
         step()?;
         let (dir, name) = disk::beside(&self.change.real)?;
         if let State::Folder { mode } = self.goal {
-            dir.create_dir_with(name, DirBuilder::new().mode(mode.unwrap_or(0o777)))?;
+            if self.found.is_none() {
+                dir.create_dir_with(name, DirBuilder::new().mode(mode.unwrap_or(0o777)))?;
+            }
             return mode.map_or(Ok(()), |mode| set_mode(&disk::open(&self.change.real)?, mode));
         }
         let (anchor, temporary) = disk::beside(&self.temporary)?;

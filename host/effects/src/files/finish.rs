@@ -32,14 +32,14 @@ impl View {
         for (real, slot) in slots {
             let inode = self.inode_in(slot);
             let after = match (slot.now, inode) {
-                (_, Some(inode)) => State::File(file_after(inode, &before, &mut sources)?),
+                (_, Some(inode)) => State::File(file_after(real, inode, &before, &mut sources)?),
                 (Now::Folder(mode), _) => State::Folder { mode },
                 _ => State::Absent,
             };
             let before = before.get(real.as_str()).cloned().unwrap_or(State::Absent);
-            let redated =
-                inode.zip(slot.before).is_some_and(|(inode, old)| inode.dated && inode.modified != old.modified);
-            if redated || !before.same(&after) {
+            // A time that a file only brought along in a move is no change.
+            let details_count = inode.is_none_or(|inode| inode.dated);
+            if !before.same(&after) || (details_count && before.details_differ(&after)) {
                 changes.insert(real.clone(), self.change(real, before, after));
             }
         }
@@ -108,6 +108,7 @@ impl View {
 }
 
 fn file_after(
+    real: &str,
     inode: &Inode,
     before: &BTreeMap<&str, State>,
     sources: &mut HashMap<Digest, Source>,
@@ -121,6 +122,8 @@ fn file_after(
     let size = blocks.len();
     let digest = stream_digest(size, |buffer, offset| blocks.read_at(buffer, offset), &mut io::sink()).map_err(fail)?;
     sources.insert(digest, Source::Staged(blocks));
+    // WASI cannot set a mode, so a tool that saves by renaming a new file over the old one could not keep it itself.
+    let origin = origin.or_else(|| before.get(real)?.file());
     // As with any write, new contents do not inherit the right to run as somebody else.
     let mode = origin.and_then(|origin| Some(origin.mode? & if origin.digest == digest { !0 } else { !0o6000 }));
     let owner = origin.and_then(|origin| origin.owner);

@@ -50,12 +50,21 @@ impl State {
         matches!(self, Self::Folder { .. })
     }
 
-    /// Whether replacing one with the other would lose nothing but a time.
+    /// Whether the two are alike in all but the [details](Self::details_differ).
     pub fn same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Absent, Self::Absent) | (Self::Folder { .. }, Self::Folder { .. }) => true,
             (Self::File(a), Self::File(b)) => a.digest == b.digest && a.mode.zip(b.mode).is_none_or(|(a, b)| a == b),
             (Self::Link { target: a }, Self::Link { target: b }) => a == b,
+            _ => false,
+        }
+    }
+
+    /// Whether `goal` sets a file's time or a folder's mode to something else than this has.
+    pub fn details_differ(&self, goal: &Self) -> bool {
+        match (self, goal) {
+            (Self::File(file), Self::File(goal)) => goal.modified.is_some() && goal.modified != file.modified,
+            (Self::Folder { mode }, Self::Folder { mode: goal }) => goal.is_some() && goal != mode,
             _ => false,
         }
     }

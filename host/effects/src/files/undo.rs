@@ -34,9 +34,8 @@ fn reverse(commits: &[Commit]) -> Result<ChangeSet> {
             conflicts.push(first.path.as_str());
             continue;
         };
-        let time = |state: &State| state.file().and_then(|file| file.modified);
-        let only_dated = history.iter().all(|change| change.before.same(&change.after));
-        if now.same(&first.before) && !(only_dated && time(&now) != time(&first.before)) {
+        let only_details = history.iter().all(|change| change.before.same(&change.after));
+        if now.same(&first.before) && !(only_details && now.details_differ(&first.before)) {
             continue;
         }
         // A folder that has gained other files stays.
@@ -45,7 +44,7 @@ fn reverse(commits: &[Commit]) -> Result<ChangeSet> {
             continue;
         }
         let mut after = first.before.clone();
-        if let (State::File(file), false) = (&mut after, only_dated) {
+        if let (State::File(file), false) = (&mut after, only_details) {
             // With its old time, a build tool would not notice the change.
             file.modified = None;
         }
