@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolcell_core::config::Span;
 
+use crate::salvage::Salvage;
 use crate::{
     Attempt, Delta, Embeddings, Failure, Message, Model, ModelInfo, OutputSchema, Patience, Reason, Request, Spend,
     Stop, ToolChoice, Turn, Usage,
@@ -15,6 +16,9 @@ use crate::{
 
 /// A server that asks for a longer wait is not retried; the next model is tried instead.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+/// Texts in one request for embeddings. Providers take from about 100 to 2,048.
+const EMBEDDING_BATCH: usize = 96;
 
 /// What happens during a call.
 #[derive(Clone, Copy, Debug)]
@@ -131,25 +135,32 @@ impl Client {
     }
 
     /// Gets a reply. Transient failures are retried, then passed along the chain; others end the call.
+    ///
+    /// If the server refuses a part that the call can do without (a setting, old reasoning, a tool's
+    /// image), the call is made again without it.
     pub async fn complete(&self, request: &Request<'_>, listener: Listener<'_>) -> Result<Reply, Failure> {
         let mut discarded = Vec::new();
         let (mut index, mut retried) = (0, 0);
+        let mut salvage = Salvage::new(request);
         loop {
             let model = &*self.chain[index];
             let patience = self.patience(model);
             listener(Event::Attempt { model: &model.info().name, number: discarded.len() as u32 + 1 });
-            let mut failure = match attempt(model, request, patience.call, listener).await {
+            let mut failure = match attempt(model, &salvage.request(), patience.call, listener).await {
                 Ok(reply) => return Ok(Reply { discarded, ..reply }),
                 Err(failure) => failure,
             };
             listener(Event::Discarded(&failure));
-            if let Some(wait) = retry_wait(&failure, &patience, retried) {
+            if salvage.leave_out_cause(&failure) {
+                listener(Event::Retry { failure: &failure, wait: Duration::ZERO });
+            } else if let Some(wait) = retry_wait(&failure, &patience, retried) {
                 listener(Event::Retry { failure: &failure, wait });
                 tokio::time::sleep(wait).await;
                 retried += 1;
             } else if let Some(next) = self.chain.get(index + 1).filter(|_| failure.reason.is_transient()) {
                 listener(Event::Fallback { failure: &failure, to: &next.info().name });
                 (index, retried) = (index + 1, 0);
+                salvage = Salvage::new(request);
             } else {
                 failure.earlier = discarded;
                 return Err(failure);
@@ -188,6 +199,21 @@ impl Client {
 
     /// One vector for each text, from the first model alone: another model's vectors would not compare.
     pub async fn embed(&self, texts: &[&str], dimensions: Option<u32>) -> Result<Embeddings, Failure> {
+        let mut all = Embeddings { vectors: Vec::new(), usage: Some(Usage::default()), cost: Some(0.0) };
+        for batch in texts.chunks(EMBEDDING_BATCH) {
+            let found = self.embed_batch(batch, dimensions).await;
+            let found = found.map_err(|failure| Failure { usage: all.usage, cost: all.cost, ..failure })?;
+            all.vectors.extend(found.vectors);
+            all.cost = all.cost.zip(found.cost).map(|(before, now)| before + now);
+            match (&mut all.usage, found.usage) {
+                (Some(before), Some(now)) => *before += now,
+                _ => all.usage = None,
+            }
+        }
+        Ok(all)
+    }
+
+    async fn embed_batch(&self, texts: &[&str], dimensions: Option<u32>) -> Result<Embeddings, Failure> {
         let model = &*self.chain[0];
         let (info, patience) = (model.info(), self.patience(model));
         let mut earlier = Vec::new();

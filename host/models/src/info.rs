@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Api, Price, Usage};
+use crate::{Api, Effort, Price, Usage};
 
 /// A model's limits, price and abilities: the catalogue's, under the config's.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -52,11 +52,44 @@ pub struct Abilities {
     pub effort: bool,
     pub images: bool,
     pub pdf: bool,
+    /// Whether it thinks only when `thinking.type` is `adaptive`.
+    #[serde(skip)]
+    pub(crate) adaptive_thinking: bool,
+    /// Whether it takes each level of effort, from `none` to `max`.
+    #[serde(skip)]
+    pub(crate) levels: [bool; 7],
 }
 
 impl Default for Abilities {
     fn default() -> Self {
-        Self { native_tools: true, native_schema: true, temperature: true, effort: true, images: true, pdf: true }
+        Self {
+            native_tools: true,
+            native_schema: true,
+            temperature: true,
+            effort: true,
+            images: true,
+            pdf: true,
+            adaptive_thinking: false,
+            levels: [true; 7],
+        }
+    }
+}
+
+impl Abilities {
+    /// The level to send for `wanted`: the nearest that the model takes, going towards `medium`.
+    pub(crate) fn level(&self, wanted: Effort) -> Option<Effort> {
+        use Effort::{High, Low, Max, Medium, Minimal, Xhigh};
+        let mut level = wanted;
+        while !self.levels[level as usize] {
+            level = match level {
+                Effort::None => Minimal,
+                Minimal => Low,
+                Max => Xhigh,
+                Xhigh => High,
+                Low | Medium | High => break,
+            };
+        }
+        self.effort.then_some(level)
     }
 }
 

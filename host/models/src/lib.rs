@@ -5,19 +5,33 @@
 
 #![allow(clippy::result_large_err, reason = "a failure happens once per network round trip at most")]
 
+mod adapters;
 mod attachment;
+mod catalogue;
+mod classify;
 mod client;
+mod draft;
+mod endpoint;
 mod failure;
 mod info;
 mod message;
 mod model;
 mod output;
+mod prompted;
 mod providers;
+mod remote;
 mod request;
+mod salvage;
+mod schema;
+mod sse;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod usage;
+mod wire;
 
 pub use attachment::{MAX_ATTACHMENT, attachment};
+pub use catalogue::CATALOGUE_NOTICE;
 pub use client::{Client, Event, Listener, Reply, Structured};
 pub use failure::{Failure, Reason};
 pub use info::{Abilities, ModelInfo, Pricing, Tier};

@@ -1,5 +1,7 @@
 //! A conversation, in no provider's shape. Messages are journaled, so their JSON form never changes.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use toolcell_core::{Code, Error, Part};
@@ -151,6 +153,15 @@ impl ToolCall {
     /// A call with a JSON object for arguments.
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
         Self { id: id.into(), name: name.into(), arguments: Arguments::Valid(arguments), extra: Extra::new() }
+    }
+
+    /// What providers are shown: always an object, since anything else fails every later request.
+    pub(crate) fn replayed_arguments(&self) -> &Value {
+        static EMPTY: LazyLock<Value> = LazyLock::new(|| Extra::new().into());
+        match &self.arguments {
+            Arguments::Valid(value) if value.is_object() => value,
+            _ => &EMPTY,
+        }
     }
 
     /// The arguments to run with, or the `invalid_arguments` error to give the model as the result.

@@ -1,22 +1,30 @@
 //! Answers in JSON of a given shape.
 
 use serde_json::Value;
+use toolcell_core::text::clip;
 use toolcell_core::{Error, Result};
 
 use crate::Message;
+use crate::draft::{MAX_DEPTH, is_too_deep};
+use crate::schema::{Constrained, constrain};
 
 /// A compiled JSON Schema for a model's final answer.
 #[derive(Debug)]
 pub struct OutputSchema {
     schema: Value,
     validator: jsonschema::Validator,
+    constrained: Option<Constrained>,
 }
 
 impl OutputSchema {
     /// Fails with `config` if `schema` is no JSON Schema.
     pub fn new(schema: Value) -> Result<Self> {
-        let validator = jsonschema::validator_for(&schema).map_err(|error| Error::config(error.to_string()))?;
-        Ok(Self { schema, validator })
+        let options = jsonschema::options().with_pattern_options(jsonschema::PatternOptions::regex());
+        let validator = options.build(&schema).map_err(|error| {
+            Error::config(format!("the output schema is not valid: {}", clip(&error.to_string(), 300)))
+                .hint("give a JSON Schema with no outside `$ref`, and no look-around in its patterns")
+        })?;
+        Ok(Self { constrained: constrain(&schema), schema, validator })
     }
 
     /// The schema as it was given.
@@ -24,10 +32,22 @@ impl OutputSchema {
         &self.schema
     }
 
-    /// The JSON in an answer's text, or what is wrong with it.
+    /// The JSON in an answer's text, or what is wrong with it. The JSON may be in a code fence, or follow a lead-in.
     pub fn check(&self, text: &str) -> Result<Value, String> {
-        let value = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        self.validator.validate(&value).map_err(|error| error.to_string())?;
+        let fenced = || {
+            let inside = text.split_once("```")?.1.rsplit_once("```")?.0;
+            serde_json::from_str(inside.trim_start_matches(|c: char| c.is_ascii_alphabetic())).ok()
+        };
+        let after_lead_in = || serde_json::from_str(text.get(text.find(['{', '['])?..=text.rfind(['}', ']'])?)?).ok();
+        let value: Value = serde_json::from_str(text)
+            .or_else(|error| fenced().or_else(after_lead_in).ok_or(format!("the answer is not JSON: {error}")))?;
+        if is_too_deep(&value, MAX_DEPTH) {
+            return Err(format!("the answer is more than {MAX_DEPTH} levels deep"));
+        }
+        self.validator.validate(&value).map_err(|error| {
+            let place = error.instance_path().to_string();
+            format!("at `/{}`: {}", clip(place.trim_start_matches('/'), 100), clip(&error.masked().to_string(), 400))
+        })?;
         Ok(value)
     }
 
@@ -36,5 +56,13 @@ impl OutputSchema {
         Message::user(format!(
             "That answer does not fit the required JSON Schema: {problem}\nAnswer again, with the corrected JSON alone."
         ))
+    }
+
+    pub(crate) fn instructions(&self) -> String {
+        format!("Give your final answer as JSON alone. It must fit this JSON Schema:\n{}", self.schema)
+    }
+
+    pub(crate) fn constrained(&self) -> Option<&Constrained> {
+        self.constrained.as_ref()
     }
 }

@@ -62,6 +62,10 @@ impl Config {
         for (name, section) in config.sections() {
             section.check(name).map_err(|error| config.in_section(name, error))?;
         }
+        for (name, provider) in &mut config.providers {
+            let line = text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
+            provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{line}")))?;
+        }
         Ok(config)
     }
 

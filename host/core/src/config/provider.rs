@@ -1,12 +1,18 @@
 //! `[providers.NAME]`.
 
+mod predefined;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub use predefined::Predefined;
+
 use super::Span;
+use crate::Error;
+use crate::text::{nearest, one_line};
 
 /// A model server. For a predefined provider, each key that is set replaces the predefined value.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -29,14 +35,46 @@ pub struct ProviderConfig {
     pub retries: Option<Retries>,
     pub prompt_cache: Option<bool>,
     pub models: BTreeMap<String, ModelConfig>,
+    /// Set by [`Self::resolve`].
+    #[serde(skip)]
+    pub predefined: Option<&'static Predefined>,
 }
 
 impl ProviderConfig {
+    /// Links the settings to the predefined provider called `name`, or checks that they stand alone.
+    pub fn resolve(&mut self, name: &str) -> crate::Result<()> {
+        self.predefined = Predefined::ALL.iter().find(|predefined| predefined.name == name);
+        let fail = |message: &str, hint: &str| {
+            Err(Error::config(message).hint(hint).at(format_args!("[providers.{}]", one_line(name))))
+        };
+        if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)) {
+            return fail("a provider's name has only letters, digits, `-` and `_`", "rename it");
+        }
+        match (self.predefined, &self.api, &self.base_url) {
+            (None, None, None) if let Some(guess) = nearest(name, Predefined::ALL.iter().map(|known| known.name)) => {
+                fail("no provider of this name is predefined", &format!("did you mean `{guess}`?"))
+            }
+            (None, _, None) => {
+                fail("`base_url` is missing", "add a line like `base_url = \"http://127.0.0.1:8080/v1\"`")
+            }
+            (None, None, _) => fail("`api` is missing", "add `api = \"openai-chat\"`, which most servers speak"),
+            _ => Ok(()),
+        }
+    }
+
+    /// The variables that the key is looked for in, in order.
+    pub fn key_variables(&self) -> Vec<&str> {
+        match &self.key_env {
+            Some(variable) => vec![&variable.0],
+            None => self.predefined.map(|predefined| predefined.keys.to_vec()).unwrap_or_default(),
+        }
+    }
+
     /// Where these settings send prompts and which keys go along, in plain words. Trust covers this list.
     pub fn reach(&self) -> Vec<String> {
         let to = self.base_url.as_ref().map_or("its usual address", BaseUrl::as_str);
         let prompts = self.base_url.iter().map(|_| format!("send prompts to {to}"));
-        let key = self.key_env.iter().map(|variable| format!("send the key in `{}` to {to}", variable.0));
+        let key = self.key_variables().into_iter().map(|variable| format!("send the key in `{variable}` to {to}"));
         let headers = self.headers.iter().map(|(HeaderName(name), source)| match source {
             // The value may be a credential, so it is not shown.
             HeaderSource::Text(_) => format!("send a fixed `{name}` header to {to}"),
