@@ -37,6 +37,15 @@ const LABELS: &[(&str, Reason)] = &[
     ("invalid_", Reason::InvalidRequest),
     ("content_policy", Reason::InvalidRequest),
 ];
+/// Complaints that a setting of ours answers.
+const HINTS: &[(&[&str], &str)] = &[
+    (&["/v1/responses"], "set `api = \"openai-responses\"` for this provider"),
+    (
+        &["does not support tools", "support tool use", "--enable-auto-tool-choice", "--jinja"],
+        "turn tools on at the server, or set `native_tools = false` under `[providers.NAME.models.MODEL]`",
+    ),
+    (&["cache_control"], "set `prompt_cache = false` for this provider"),
+];
 
 /// A response whose status is not a success.
 pub fn response(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
@@ -60,7 +69,7 @@ pub fn response(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
 
 /// An error that came after status 200. `json` is the error, or the event that holds it.
 pub fn event(json: &str) -> Failure {
-    error(None, &serde_json::from_str(json).unwrap_or_default())
+    error(None, &serde_json::from_str(json).unwrap_or_else(|_| Value::from(json)))
 }
 
 fn error(status: Option<u16>, body: &Value) -> Failure {
@@ -103,7 +112,7 @@ fn error(status: Option<u16>, body: &Value) -> Failure {
     Failure {
         status,
         window: if reason == Reason::ContextOverflow { window() } else { None },
-        hint: text.contains("/v1/responses").then(|| "set `api = \"openai-responses\"` for this provider".into()),
+        hint: HINTS.iter().find(|(words, _)| has(&text, words)).map(|(_, hint)| hint.to_string()),
         ..Failure::new(reason, message)
     }
 }

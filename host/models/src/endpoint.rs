@@ -54,6 +54,8 @@ impl Endpoint {
             client: OnceLock::new(),
             config: config.clone(),
         };
+        let query = endpoint.base_url.iter().flat_map(Url::query_pairs);
+        endpoint.secrets.extend(query.filter(|(name, _)| is_credential(name)).map(|(_, value)| value.into()));
         endpoint.headers = endpoint.make_headers(key, env);
         endpoint
     }
@@ -89,9 +91,7 @@ impl Endpoint {
                 }
             };
             set(&name.0, value, source)?;
-            if *source != name.0
-                || ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.0.contains(word))
-            {
+            if *source != name.0 || is_credential(&name.0) {
                 self.secrets.push(value.into());
             }
         }
@@ -106,8 +106,9 @@ impl Endpoint {
     /// A predefined provider that was pointed elsewhere may well be a local server with no keys.
     fn needs_key(&self) -> bool {
         let at_home = |predefined: &Predefined| predefined.base_url.is_none() || self.is_at_usual_address();
+        let has_other_credential = self.config.headers.keys().any(|name| is_credential(&name.0));
         self.config.key_env.is_some()
-            || self.config.headers.is_empty() && self.config.predefined.is_some_and(at_home) && self.name != "ollama"
+            || !has_other_credential && self.config.predefined.is_some_and(at_home) && self.name != "ollama"
     }
 
     pub fn is_at_usual_address(&self) -> bool {
@@ -263,6 +264,11 @@ impl Endpoint {
         }
         failure
     }
+}
+
+/// Whether a header or a query parameter of this name is likely to hold one.
+fn is_credential(name: &str) -> bool {
+    ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.to_ascii_lowercase().contains(word))
 }
 
 /// A value that was pasted often ends in a line break.

@@ -1,16 +1,17 @@
 //! Cutting a response body into events, however its bytes arrive.
 
-use crate::{Failure, Reason};
+use crate::{Failure, Reason, classify};
 
 /// One event, or a whole body that is not streamed. The last event of the Responses API repeats the whole reply.
 pub const MAX_EVENT_BYTES: usize = 4 << 20;
 
-/// Finds the `data` of server-sent events. Event names are ignored, since each API repeats them in the data.
+/// Finds the `data` of server-sent events. Of their names only `error` counts; each API repeats the others in the data.
 #[derive(Default)]
 pub struct Framer {
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     data: Vec<u8>,
+    is_error: bool,
     /// The last line ended in CR, so an LF that follows belongs to it.
     after_cr: bool,
 }
@@ -32,7 +33,7 @@ impl Framer {
             self.after_cr = rest.first() == Some(&b'\r');
             *input = rest.get(1..).unwrap_or_default();
             if end.is_some()
-                && let Some(data) = self.end_line()
+                && let Some(data) = self.end_line()?
             {
                 return Ok(Some(data));
             }
@@ -41,24 +42,28 @@ impl Framer {
     }
 
     /// The data of a last event that no blank line followed.
-    pub fn finish(&mut self) -> Option<Vec<u8>> {
-        self.end_line().or_else(|| self.end_line())
+    pub fn finish(&mut self) -> Result<Option<Vec<u8>>, Failure> {
+        self.end_line()?.map_or_else(|| self.end_line(), |data| Ok(Some(data)))
     }
 
-    fn end_line(&mut self) -> Option<Vec<u8>> {
+    fn end_line(&mut self) -> Result<Option<Vec<u8>>, Failure> {
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
-        if line.is_empty() {
-            return Some(std::mem::take(&mut self.data)).filter(|data| !data.trim_ascii().is_empty());
+        if line.is_empty() && self.is_error {
+            return Err(classify::event(String::from_utf8_lossy(&self.data).trim()));
         }
-        if let Some(value) = line.strip_prefix(b"data:") {
+        if line.is_empty() {
+            return Ok(Some(std::mem::take(&mut self.data)).filter(|data| !data.trim_ascii().is_empty()));
+        }
+        // Older builds of llama.cpp report a failure in a field called `error`.
+        let error = line.strip_prefix(b"error:");
+        self.is_error |=
+            error.is_some() || line.strip_prefix(b"event:").is_some_and(|name| name.trim_ascii() == b"error");
+        if let Some(value) = line.strip_prefix(b"data:").or(error) {
             self.data.extend_from_slice(value);
             self.data.push(b'\n');
-        } else if let Some(error) = line.strip_prefix(b"error:") {
-            // Older builds of llama.cpp report a failure in a field of this name.
-            self.data = [b"{\"error\":", error, b"}"].concat();
         }
         self.line.clear();
-        None
+        Ok(None)
     }
 }
 

@@ -171,7 +171,7 @@ impl Reader {
     pub fn end(mut self, draft: &mut Draft<'_, '_>) -> Result<(), Failure> {
         let last = match &mut self.body {
             Body::Undecided => None,
-            Body::Events(framer) => framer.finish(),
+            Body::Events(framer) => framer.finish()?,
             Body::Json(body) => {
                 let body = String::from_utf8_lossy(body);
                 return if body.starts_with('[') {

@@ -37,6 +37,8 @@ fn base_url_variables_are_read_as_their_own_clients_read_them() {
 fn a_missing_or_broken_key_names_its_variable() {
     let problem = |name, env: &[(&str, &str)]| providers("", env).client(Some(name), &[]).unwrap_err().to_string();
     assert!(problem("claude-x", &[("OPENAI_API_KEY", "k")]).contains("set ANTHROPIC_API_KEY"));
+    let titled = providers("providers.openrouter.headers.x-title = 'demo'", &[]);
+    assert!(titled.status("openrouter").unwrap().problem.unwrap().message.contains("OPENROUTER_API_KEY"));
     assert!(problem("databricks/x", &[]).contains("DATABRICKS_HOST"));
     let broken = problem("gpt-6-luna", &[("OPENAI_API_KEY", "private\nkey")]);
     assert!(broken.contains("OPENAI_API_KEY") && !broken.contains("private"));

@@ -167,6 +167,23 @@ fn endings() {
 }
 
 #[test]
+fn an_error_is_one_whatever_its_data_looks_like() {
+    for error in
+        ["event: error\ndata: {\"message\": \"gone\"}", "data: gone\nevent:error", "error: {\"message\": \"gone\"}"]
+    {
+        let body = format!("{}{error}\n\ndata: [DONE]\n\n", sse(&[chunk(json!({"content": "half"}))]));
+        let failure = read(Api::OpenaiChat, &body).result.unwrap_err();
+        assert_eq!((failure.reason, failure.message.as_str()), (Reason::Unavailable, "gone"));
+    }
+}
+
+#[test]
+fn a_call_that_never_finished_cannot_run() {
+    let added = sse(&[json!({"type": "response.output_item.added", "output_index": 0, "item": function_call("")})]);
+    assert_eq!(read(Api::OpenaiResponses, &(added + &responses(&[]))).calls(), [("f", Arguments::CutOff)]);
+}
+
+#[test]
 fn unknown_blocks_and_phases_are_replayed_and_unknown_events_skipped() {
     let search = |input| json!({"type": "server_tool_use", "id": "s1", "name": "search", "input": input});
     let mut events =

@@ -205,6 +205,10 @@ impl Events {
             _ => return Err(bad_reply("the body is no reply of the Responses API")),
         };
         note_stop(draft, stop);
+        // A call that was announced and never finished is not a call without arguments.
+        for (slot, item) in draft.slots.iter_mut().zip(&self.items) {
+            slot.cut_off |= !item.done && slot.text.is_empty();
+        }
         // Of an unknown item that never ended, there is nothing to replay.
         draft.slots.retain(|slot| slot.kind != Kind::Opaque || !slot.extra.is_empty());
         Ok(())
