@@ -28,7 +28,7 @@ pub struct ToolInfo {
 }
 
 /// Completes when a call should stop.
-pub type Cancel = Pin<Box<dyn Future<Output = ()> + Send>>;
+pub type Cancel = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 
 /// One request to run a tool.
 pub struct Call {

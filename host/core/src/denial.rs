@@ -56,6 +56,10 @@ impl Denials {
         if list.len() > Self::MAX { Err(Self::too_many()) } else { Ok(()) }
     }
 
+    pub fn list(&self) -> Vec<Denial> {
+        self.0.lock().clone()
+    }
+
     pub fn take(&self) -> Vec<Denial> {
         std::mem::take(&mut self.0.lock())
     }

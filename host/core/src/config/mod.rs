@@ -24,7 +24,7 @@ use crate::{Error, Result};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub policy: Policy,
-    pub tools: BTreeMap<Spanned<String>, Section>,
+    pub tools: BTreeMap<String, Section>,
     pub retention: Retention,
     pub agent: agent::AgentConfig,
     pub providers: BTreeMap<String, provider::ProviderConfig>,
@@ -70,7 +70,7 @@ impl Config {
     }
 
     pub fn sections(&self) -> impl Iterator<Item = (&str, &Section)> {
-        self.tools.iter().map(|(name, section)| (name.get_ref().as_str(), section))
+        self.tools.iter().map(|(name, section)| (name.as_str(), section))
     }
 
     /// The file's name, as messages give it.
@@ -78,15 +78,23 @@ impl Config {
         &self.file
     }
 
-    /// `file:line` of a section's header.
-    pub fn place_of(&self, section: &str) -> String {
-        let start = self.tools.get_key_value(section).map_or(0, |(name, _)| name.span().start);
-        format!("{}:{}", self.file, report::line_of(&self.text, start))
+    /// `file:line` of a key, such as `["tools", "fs", "read"]`, or of the nearest table above it.
+    pub fn place_of(&self, keys: &[&str]) -> String {
+        let document = toml::de::DeTable::parse(&self.text).ok();
+        let (mut table, mut start) = (document.as_ref().map(Spanned::get_ref), None);
+        for key in keys {
+            let Some((name, value)) = table.and_then(|table| table.get_key_value(*key)) else { break };
+            (table, start) = (value.get_ref().as_table(), Some(name.span().start));
+        }
+        match start.filter(|_| self.file.ends_with(".toml")) {
+            Some(start) => format!("{}:{}", self.file, report::line_of(&self.text, start)),
+            None => self.file.clone(),
+        }
     }
 
     /// Points an error at a section.
     pub fn in_section(&self, section: &str, error: Error) -> Error {
-        error.at(format_args!("{}: [tools.{section}]", self.place_of(section)))
+        error.at(format_args!("{}: [tools.{section}]", self.place_of(&["tools", section])))
     }
 }
 

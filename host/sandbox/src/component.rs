@@ -1,0 +1,279 @@
+//! A loaded component, and calling one of its tools.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::FutureExt;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::{OnceCell, Semaphore};
+use toolcell_core::manifest::Manifest;
+use toolcell_core::schema::Schema;
+use toolcell_core::text::clip;
+use toolcell_core::{Code, Digest, Error, Output, Result};
+use toolcell_effects::files::View;
+use wasmtime::component::{InstancePre, Val};
+use wasmtime::error::Context;
+
+use crate::cell::{self, Cell, Time};
+use crate::engine::{MAX_CELLS, MAX_MEMORIES, TABLES_PER_CELL};
+use crate::{Limits, Sandbox, Source, World, plain, sdk};
+
+const DESCRIBE_LIMITS: Limits =
+    Limits { timeout: Duration::from_secs(10), memory: 256 << 20, output: Manifest::MAX_BYTES as u64, requests: 0 };
+
+/// What one component may take of the pool, so that however it misbehaves the others still run.
+const SHARE: u32 = MAX_CELLS * 3 / 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Exports `toolcell:tool`, and describes itself.
+    Sdk,
+    /// Exports any typed functions.
+    Plain,
+}
+
+/// What is known about a component without its code. It is cached, so listing tools loads none.
+#[derive(Serialize, Deserialize)]
+struct About {
+    kind: Kind,
+    manifest: Manifest,
+    imports: Vec<String>,
+}
+
+pub struct Component {
+    sandbox: Sandbox,
+    source: Source,
+    digest: Digest,
+    about: About,
+    code: OnceCell<Linked>,
+    /// For each SDK tool, its input and output schemas, compiled on first use.
+    schemas: Vec<OnceLock<Result<(Schema, Option<Schema>)>>>,
+    share: Semaphore,
+}
+
+struct Linked {
+    entry: Entry,
+    /// How many of the pool's cells one instance takes up.
+    weight: u32,
+    imports: Vec<String>,
+}
+
+enum Entry {
+    Sdk(sdk::ToolPre<Cell>),
+    Plain(InstancePre<Cell>, Vec<plain::Export>),
+}
+
+/// A tool with arguments that fit it.
+pub struct Invocation {
+    tool: usize,
+    arguments: Arguments,
+}
+
+enum Arguments {
+    Json(String),
+    Values(Vec<Val>),
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|_| {
+        Error::config("loading the component failed inside the engine").hint("build or download it again")
+    })?
+}
+
+impl Sandbox {
+    /// Finds out what a component offers, compiling it if the cache does not know it.
+    pub async fn load(&self, source: Source) -> Result<Component> {
+        let (cache, file) = (self.cache.clone(), source.clone());
+        let (digest, known) = blocking(move || file.digest(&cache).map(|digest| (digest, cache.note(digest)))).await?;
+        let (about, code): (About, _) = match known {
+            Some(about) => (about, None),
+            None => {
+                let (about, code) = self.examine(&source, digest).await?;
+                self.cache.keep_note(digest, &about)?;
+                (about, Some(code))
+            }
+        };
+        let schemas = about.manifest.tools.iter().map(|_| OnceLock::new()).collect();
+        let (code, share) = (OnceCell::new_with(code), Semaphore::new(SHARE as usize));
+        Ok(Component { sandbox: self.clone(), source, digest, about, code, schemas, share })
+    }
+
+    async fn examine(&self, source: &Source, digest: Digest) -> Result<(About, Linked)> {
+        let code = self.link(source, digest).await?;
+        let (kind, manifest) = match &code.entry {
+            Entry::Sdk(tool) => (Kind::Sdk, self.describe(tool, code.weight).await?),
+            Entry::Plain(instance, exports) => {
+                let (_, mut manifest) = plain::reflect(instance.component())?;
+                plain::document(&mut manifest, exports, &unchanged(source, digest)?);
+                manifest.check()?;
+                (Kind::Plain, manifest)
+            }
+        };
+        if manifest.tools.is_empty() {
+            return Err(Error::config("the component offers no tools")
+                .hint("it must export functions whose parameters and results are data; see docs/writing-tools.md"));
+        }
+        Ok((About { kind, manifest, imports: code.imports.clone() }, code))
+    }
+
+    async fn describe(&self, tool: &sdk::ToolPre<Cell>, weight: u32) -> Result<Manifest> {
+        let world = World {
+            context: Default::default(),
+            limits: DESCRIBE_LIMITS,
+            env: [].into(),
+            files: None,
+            denials: Default::default(),
+            control: Arc::default(),
+            host: None,
+        };
+        let _place = self.engine.cells.acquire_many(weight).await;
+        let described = cell::run(&self.engine, world, Time::Frozen, async |store| {
+            tool.instantiate_async(&mut *store).await?.toolcell_tool_tools().call_describe(store).await
+        });
+        let json = described.await.0.map_err(|error| {
+            Error::config(format!("the component failed to describe itself: {}", error.message))
+                .hint("tell the tool's author")
+        })?;
+        blocking(move || {
+            let manifest = Manifest::parse(&json)?;
+            (0..manifest.tools.len()).try_for_each(|tool| schemas_of(&manifest, tool).map(drop))?;
+            Ok(manifest)
+        })
+        .await
+    }
+
+    async fn link(&self, source: &Source, digest: Digest) -> Result<Linked> {
+        let (Self { engine, cache }, source) = (self.clone(), source.clone());
+        blocking(move || {
+            let component = cache.code(&engine, digest, || unchanged(&source, digest))?;
+            let shape = component.component_type();
+            let instance = engine.linker.instantiate_pre(&component).map_err(|error| {
+                Error::config(format!(
+                    "the component needs what toolcell does not offer: {}",
+                    clip(&error.to_string(), 300)
+                ))
+                .hint("a tool may import WASI 0.2 and `toolcell:tool`; one built for a newer toolcell needs an upgrade")
+            })?;
+            let entry = match shape.exports(&engine.wasmtime).find(|(name, _)| name.starts_with(sdk::EXPORT_PREFIX)) {
+                Some((name, _)) => Entry::Sdk(sdk::ToolPre::new(instance).map_err(|_| {
+                    Error::config(format!("the component's `{}` does not match this host's version 1", clip(name, 100)))
+                        .hint("upgrade toolcell, or build the tool again")
+                })?),
+                None => Entry::Plain(instance, plain::reflect(&component)?.0),
+            };
+            let needs = component.resources_required();
+            let weight =
+                needs.map_or(MAX_MEMORIES, |needs| needs.num_memories.max(needs.num_tables.div_ceil(TABLES_PER_CELL)));
+            let imports = shape.imports(&engine.wasmtime).map(|(name, _)| clip(name, 200).into()).take(200).collect();
+            Ok(Linked { entry, weight: weight.clamp(1, MAX_MEMORIES), imports })
+        })
+        .await
+    }
+}
+
+/// The bytes that have this digest, which is what every yes and every record is bound to.
+fn unchanged(source: &Source, digest: Digest) -> Result<Vec<u8>> {
+    let bytes = source.read()?;
+    if Digest::of(&bytes) != digest {
+        return Err(Error::config("the component changed while toolcell was using it").hint("start toolcell again"));
+    }
+    Ok(bytes.into())
+}
+
+fn schemas_of(manifest: &Manifest, tool: usize) -> Result<(Schema, Option<Schema>)> {
+    let function = &manifest.tools[tool];
+    let compile = |schema| {
+        Schema::compile(schema).map_err(|cause| {
+            Error::config(format!("a schema of `{}` cannot be used: {cause}", function.name))
+                .hint("tell the tool's author")
+        })
+    };
+    Ok((compile(&function.input_schema)?, function.output_schema.as_ref().map(compile).transpose()?))
+}
+
+impl Component {
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.about.kind
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.about.manifest
+    }
+
+    /// The interfaces that it imports.
+    pub fn imports(&self) -> &[String] {
+        &self.about.imports
+    }
+
+    async fn code(&self) -> Result<&Linked> {
+        self.code.get_or_try_init(|| self.sandbox.link(&self.source, self.digest).boxed()).await
+    }
+
+    fn schemas(&self, tool: usize) -> Result<&(Schema, Option<Schema>)> {
+        self.schemas[tool].get_or_init(|| schemas_of(self.manifest(), tool)).as_ref().map_err(Clone::clone)
+    }
+
+    /// Checks arguments, which `json` spells out, for the tool at position `tool` of the manifest.
+    pub async fn bind(&self, tool: usize, arguments: &Value, json: &str) -> Result<Invocation> {
+        let invalid = |problem: String| Error::new(Code::InvalidArguments, problem);
+        let fields = arguments.as_object().ok_or_else(|| invalid("the arguments must be a JSON object".into()))?;
+        let arguments = match &self.code().await?.entry {
+            Entry::Plain(_, exports) => Arguments::Values(exports[tool].arguments(fields).map_err(invalid)?),
+            Entry::Sdk(_) => {
+                self.schemas(tool)?.0.check(arguments).map_err(invalid)?;
+                Arguments::Json(json.into())
+            }
+        };
+        Ok(Invocation { tool, arguments })
+    }
+
+    /// Waits for a free cell and runs the call in it. The files are as the tool left them, however it ended.
+    pub async fn run(&self, invocation: &Invocation, world: World) -> (Result<Output>, Option<View>) {
+        let engine = &*self.sandbox.engine;
+        let admission = world.control.unless_ended(async {
+            let code = self.code().await?;
+            Ok((code, self.share.acquire_many(code.weight).await, engine.cells.acquire_many(code.weight).await))
+        });
+        let (code, _share, _place) = match admission.await.flatten() {
+            Ok(admitted) => admitted,
+            Err(error) => return (Err(error), None),
+        };
+        let (tool, cap) = (invocation.tool, world.limits.output);
+        match (&code.entry, &invocation.arguments) {
+            (Entry::Sdk(entry), Arguments::Json(json)) => {
+                let name = &self.manifest().tools[tool].name;
+                let (answer, files) = cell::run(engine, world, Time::Real, async |store| {
+                    entry.instantiate_async(&mut *store).await?.toolcell_tool_tools().call_call(store, name, json).await
+                })
+                .await;
+                (answer.and_then(|answer| self.checked(tool, sdk::output(answer, cap)?)), files)
+            }
+            (Entry::Plain(entry, exports), Arguments::Values(values)) => {
+                let (export, mut results) = (&exports[tool], exports[tool].results());
+                let (done, files) = cell::run(engine, world, Time::Real, async |store| {
+                    let function = entry.instantiate_async(&mut *store).await?.get_func(&mut *store, export.index);
+                    function.context("the function is gone")?.call_async(store, values, &mut results).await
+                })
+                .await;
+                (done.and_then(|()| plain::output(results.pop(), cap)), files)
+            }
+            _ => (Err(Error::new(Code::InvalidArguments, "the arguments were bound to another component")), None),
+        }
+    }
+
+    /// MCP clients refuse a result that does not fit the tool's output schema, so it fails before its commit.
+    fn checked(&self, tool: usize, output: Output) -> Result<Output> {
+        if let Some(schema) = &self.schemas(tool)?.1 {
+            let fit = output.structured.as_ref().map_or(Err("it has no JSON part".into()), |value| schema.check(value));
+            fit.map_err(|cause| sdk::malformed(&format!("a result that does not fit its output schema: {cause}")))?;
+        }
+        Ok(output)
+    }
+}

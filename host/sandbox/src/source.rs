@@ -1,0 +1,91 @@
+//! Where a component's bytes come from, and their digest.
+
+use std::borrow::Cow;
+use std::fs::{self, File, Metadata};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use toolcell_core::config::Size;
+use toolcell_core::{Digest, Error, Result};
+use wasmtime::wasmparser::Parser;
+
+use crate::cache::Cache;
+
+const MAX_SIZE: u64 = 256 << 20;
+/// A larger file's digest is remembered, rather than worked out at every start.
+const QUICK_TO_HASH: u64 = 512 << 10;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Bytes(&'static [u8]),
+    File(PathBuf),
+}
+
+impl Source {
+    /// Fails as [`Sandbox::load`](crate::Sandbox::load) would if there is no such file, without reading it.
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::Bytes(_) => Ok(()),
+            Self::File(path) => metadata(path).map(drop),
+        }
+    }
+
+    pub(crate) fn read(&self) -> Result<Cow<'static, [u8]>> {
+        let path = match self {
+            Self::Bytes(bytes) => return Ok(Cow::Borrowed(bytes)),
+            Self::File(path) => path,
+        };
+        let mut bytes = Vec::with_capacity(metadata(path)?.len() as usize + 1);
+        File::open(path)
+            .and_then(|file| file.take(MAX_SIZE).read_to_end(&mut bytes))
+            .map_err(|e| unreadable(path, e))?;
+        if Parser::is_core_wasm(&bytes) {
+            let error = Error::config(format!("{} is a core module, not a component", path.display()));
+            return Err(error.hint("build it for `wasm32-wasip2`, or wrap it with `wasm-tools component new`"));
+        }
+        if !Parser::is_component(&bytes) {
+            let error = Error::config(format!("{} is not a WebAssembly component", path.display()));
+            return Err(error.hint("point at the .wasm file that the tool's build made"));
+        }
+        Ok(bytes.into())
+    }
+
+    pub(crate) fn digest(&self, cache: &Cache) -> Result<Digest> {
+        let Some(identity) = self.identity() else { return Ok(Digest::of(self.read()?)) };
+        if let Some(digest) = cache.note(identity) {
+            return Ok(digest);
+        }
+        let digest = Digest::of(self.read()?);
+        if self.identity() == Some(identity) {
+            cache.keep_note(identity, &digest)?;
+        }
+        Ok(digest)
+    }
+
+    /// Changes whenever the file does: unlike the modification time, `ctime` cannot be set back.
+    /// A file that was changed moments ago has none, since the next change could get the same time.
+    fn identity(&self) -> Option<Digest> {
+        let Self::File(path) = self else { return None };
+        let about = fs::metadata(path).ok().filter(|about| about.len() > QUICK_TO_HASH)?;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs();
+        let times = (about.ctime(), about.ctime_nsec(), about.mtime(), about.mtime_nsec());
+        let identity = format!("file {:?}", (path, about.dev(), about.ino(), about.len(), times));
+        (now.checked_sub(about.ctime().try_into().ok()?)? > 2).then(|| Digest::of(identity))
+    }
+}
+
+fn metadata(path: &Path) -> Result<Metadata> {
+    let about = fs::metadata(path).map_err(|error| unreadable(path, error))?;
+    match about.len() {
+        _ if !about.is_file() => Err(unreadable(path, "it is not a file")),
+        length if length > MAX_SIZE => Err(unreadable(path, format!("it is larger than {}", Size(MAX_SIZE)))),
+        _ => Ok(about),
+    }
+}
+
+fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::config(format!("cannot load {}: {cause}", path.display()))
+        .hint("give the path of a built component; in a config it starts at the config's folder")
+}
