@@ -1,1 +1,113 @@
-//! The one pipeline every toolcell call passes through.
+//! The one pipeline that every call passes through, whoever makes it:
+//!
+//! find tool → policy → validate arguments → key → confirm → cache, rate limit → run in a cell →
+//! confirm and commit staged files → record.
+
+mod builtin;
+mod catalog;
+mod commit;
+mod confirm;
+mod explain;
+mod flight;
+mod home;
+mod operator;
+mod pipeline;
+mod project;
+mod requests;
+mod undo;
+mod workers;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use builtin::source_of;
+pub use explain::{Decision, Explanation, Finding};
+pub use home::Home;
+pub use operator::{Collected, Resolution};
+pub use project::Project;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use toolcell_core::text::harmless;
+use toolcell_core::{Call, Code, Error, Outcome, Result, ToolInfo, Toolbox};
+use toolcell_effects::http::Network;
+use toolcell_effects::secrets::Secrets;
+use toolcell_sandbox::Sandbox;
+pub use toolcell_sandbox::{Compiler, Component, Kind, compile_for_parent};
+use toolcell_store::Store;
+pub use undo::Undone;
+
+/// A project's tools, and the only way to call them. Clones share everything.
+#[derive(Clone)]
+pub struct Gate(Arc<Shared>);
+
+struct Shared {
+    project: Project,
+    home: Home,
+    store: Store,
+    sandbox: Sandbox,
+    secrets: Secrets,
+    network: Network,
+    sections: catalog::Sections,
+    /// Each call holds some until it is on the record.
+    room: Semaphore,
+}
+
+impl Gate {
+    /// Finishes or reverts any commit that a crash cut short. Components load when first needed.
+    pub async fn open(project: Project, home: Home, store: Store, compiler: Compiler) -> Result<Self> {
+        let sections = catalog::Sections::new(&project)?;
+        let sandbox = Sandbox::new(home.compiled(), compiler)?;
+        let (secrets, network) = (home.secrets(&project), Network::new(project.env()));
+        let room = Semaphore::new(pipeline::ROOM as usize);
+        let gate = Self(Arc::new(Shared { project, home, store, sandbox, secrets, network, sections, room }));
+        // Reading is still safe. The next commit meets the same error, and stops.
+        if let Err(error) = gate.recover().await {
+            tracing::warn!("{}", harmless(&error.to_string()));
+        }
+        Ok(gate)
+    }
+
+    /// Waits until every call that has begun is on the record.
+    pub async fn idle(&self) {
+        let _ = self.0.room.acquire_many(pipeline::ROOM).await;
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.0.project
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.0.secrets
+    }
+}
+
+#[async_trait]
+impl Toolbox for Gate {
+    async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>> {
+        Ok(self.sections().await.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    async fn call(&self, mut call: Call) -> Outcome {
+        let (cancel, stop) = (call.cancel.take(), CancellationToken::new());
+        // The call goes on without this future if need be, so that it always reaches the record.
+        let _stop_when_dropped = stop.drop_guard_ref();
+        let mut work = std::pin::pin!(async {
+            workers::run(pipeline::run(self.clone(), call, stop.clone())).await.unwrap_or_else(|| {
+                let error = Error::new(Code::Trap, "the call failed inside toolcell").hint("please report this");
+                Outcome::new(toolcell_store::new_id(), Err(error))
+            })
+        });
+        if let Some(cancel) = cancel {
+            tokio::select! {
+                biased;
+                () = cancel => stop.cancel(),
+                outcome = &mut work => return outcome,
+            }
+        }
+        work.await
+    }
+}

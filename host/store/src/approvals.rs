@@ -100,22 +100,14 @@ impl Store {
         self.query_one(select).await?.map(|row| row.json(0)).transpose()
     }
 
-    /// The answer that was left for a question. With `use_up`, nobody else gets it.
-    pub async fn answer_to(&self, question: Digest, use_up: bool) -> Result<Option<bool>> {
-        let statement = if use_up {
-            sql!(
-                "DELETE FROM approvals WHERE digest = $1 AND state != 'waiting' AND expires > $2 RETURNING state",
-                question,
-                now()
-            )
-        } else {
-            sql!(
-                "SELECT state FROM approvals WHERE digest = $1 AND state != 'waiting' AND expires > $2",
-                question,
-                now()
-            )
-        };
-        self.query_one(statement).await?.map(|row| Ok(row.text(0)? == "approved")).transpose()
+    /// Uses up the answer that was left for a question: whether it was yes, and the question.
+    pub async fn take_answer(&self, question: Digest) -> Result<Option<(bool, Approval)>> {
+        let delete = sql!(
+            "DELETE FROM approvals WHERE digest = $1 AND state != 'waiting' AND expires > $2 RETURNING state, details",
+            question,
+            now()
+        );
+        self.query_one(delete).await?.map(|row| Ok((row.text(0)? == "approved", row.json(1)?))).transpose()
     }
 
     /// Drops a question that has been settled.

@@ -26,6 +26,12 @@ pub enum Event {
     Answer,
 }
 
+impl std::fmt::Display for Event {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// What the chain holds: metadata and salted digests, never a payload.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

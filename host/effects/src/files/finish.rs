@@ -17,6 +17,11 @@ use super::{ChangeSet, Kind, View};
 const MAX_REPLACED: u64 = 1 << 30;
 
 impl View {
+    /// Whether anything is staged. If not, [`View::finish`] has nothing to do.
+    pub fn is_changed(&self) -> bool {
+        !self.stage.is_empty()
+    }
+
     /// The net changes of the call. Fails with `conflict` if one of those files has changed since the call saw it.
     pub fn finish(self) -> Result<ChangeSet> {
         if self.stage.is_empty() {

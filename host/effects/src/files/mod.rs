@@ -15,6 +15,7 @@ mod diff;
 mod disk;
 mod edit;
 mod finish;
+mod foresee;
 mod grants;
 mod hidden;
 mod pack;

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use toolcell_core::config::SecretSource;
 use toolcell_core::text::one_line;
-use toolcell_core::{Env, Error, Result};
+use toolcell_core::{Digest, Env, Error, Result};
 
 pub use scrub::{Scrubber, Scrubbing};
 
@@ -85,6 +85,12 @@ impl Secrets {
     /// A scrubber for those of the secrets that are set.
     pub fn redactor<'a>(&self, sources: impl Iterator<Item = &'a SecretSource>) -> Scrubber {
         Scrubber::new(&sources.filter_map(|source| self.read(source).ok()).collect::<Vec<_>>())
+    }
+
+    /// Changes when any of the secrets does.
+    pub fn fingerprint<'a>(&self, sources: impl Iterator<Item = &'a SecretSource>) -> Digest {
+        let values: Vec<_> = sources.map(|source| self.read(source).unwrap_or_default()).collect();
+        Digest::of_parts(&values.iter().map(String::as_bytes).collect::<Vec<_>>())
     }
 
     pub(crate) fn read(&self, source: &SecretSource) -> Result<String> {

@@ -1,0 +1,160 @@
+//! The configured sections, each loaded when it is first needed, and finding a tool among them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use futures::FutureExt;
+use tokio::sync::OnceCell;
+use toolcell_core::config::Section;
+use toolcell_core::manifest::{full_name, public_name};
+use toolcell_core::policy::Verdict;
+use toolcell_core::text::{clip, nearest};
+use toolcell_core::{Code, Digest, Effect, Error, Result, ToolInfo};
+use toolcell_effects::{files, http};
+use toolcell_sandbox::{Component, Limits, Source};
+
+use crate::{Gate, Project, source_of, workers};
+
+pub struct Sections(BTreeMap<String, Slot>);
+
+struct Slot {
+    source: Source,
+    /// A fault of the config or the component is remembered; one of the disk is tried again.
+    tools: OnceCell<Result<Vec<Arc<Tool>>>>,
+}
+
+/// A component with what it is granted: what it declares ∩ what its section allows.
+pub struct Granted {
+    pub name: String,
+    pub section: Section,
+    pub component: Component,
+    pub limits: Limits,
+    pub env: Arc<[(String, String)]>,
+    pub files: Arc<files::Grants>,
+    pub http: http::Grants,
+    fingerprint: OnceLock<Digest>,
+}
+
+impl Granted {
+    /// Changes with the component and with anything in its section.
+    pub fn fingerprint(&self) -> Digest {
+        *self.fingerprint.get_or_init(|| Digest::of(format!("{} {:?}", self.component.digest(), self.section)))
+    }
+}
+
+pub struct Tool {
+    pub info: Arc<ToolInfo>,
+    /// Its position in the manifest.
+    pub index: usize,
+    pub verdict: Verdict,
+    pub granted: Arc<Granted>,
+}
+
+impl Tool {
+    pub fn is_read_only(&self) -> bool {
+        self.info.effect == Effect::Read
+    }
+}
+
+impl Sections {
+    pub fn new(project: &Project) -> Result<Self> {
+        let slots = project.config.sections().map(|(name, section)| {
+            let source = source_of(&section.source, project.root()).map_err(|e| project.config.in_section(name, e))?;
+            Ok((name.into(), Slot { source, tools: OnceCell::new() }))
+        });
+        slots.collect::<Result<_>>().map(Self)
+    }
+}
+
+fn allowed(tools: &[Arc<Tool>]) -> Vec<Arc<ToolInfo>> {
+    tools.iter().filter(|tool| !tool.verdict.is_denied()).map(|tool| tool.info.clone()).collect()
+}
+
+impl Gate {
+    /// The allowed tools of each section, or why it does not load.
+    pub async fn sections(&self) -> Vec<Result<Vec<Arc<ToolInfo>>>> {
+        let loading = self.0.sections.0.keys().map(async |name| self.section(name).await.map(allowed));
+        futures::future::join_all(loading).await
+    }
+
+    /// The allowed tools of the sections that have loaded so far.
+    pub fn loaded_tools(&self) -> Vec<Arc<ToolInfo>> {
+        self.0.sections.0.values().filter_map(|slot| slot.tools.get()?.as_deref().ok()).flat_map(allowed).collect()
+    }
+
+    /// Finds a tool, whatever policy says about it. Only its own section has to load.
+    pub(crate) async fn find(&self, name: &str) -> Result<Arc<Tool>> {
+        let own = self.section(name.split('_').next().unwrap_or_default()).await?;
+        if let Some(tool) = own.iter().find(|tool| tool.info.name == name) {
+            return Ok(tool.clone());
+        }
+        let known = match allowed(own) {
+            own if own.is_empty() => self.sections().boxed().await.into_iter().flatten().flatten().collect(),
+            own => own,
+        };
+        let names = || known.iter().map(|tool| tool.name.as_str());
+        let unprefixed = || names().find(|known| known.split_once('_').is_some_and(|(_, function)| function == name));
+        let hint = match unprefixed().or_else(|| nearest(name, names())) {
+            Some(guess) => format!("did you mean `{guess}`?"),
+            None => "`toolcell tools` lists them".into(),
+        };
+        Err(Error::new(Code::UnknownTool, format!("there is no tool `{}`", clip(name, 100))).hint(hint))
+    }
+
+    /// Empty when there is no such section.
+    async fn section(&self, name: &str) -> Result<&[Arc<Tool>]> {
+        let Some((slot, section)) = self.0.sections.0.get(name).zip(self.project().config.tools.get(name)) else {
+            return Ok(&[]);
+        };
+        let load = || {
+            self.load(name, section, slot.source.clone()).boxed().map(|loaded| match loaded {
+                Err(error) if error.code == Code::Storage => Err(error),
+                loaded => Ok(loaded.map_err(|error| self.project().config.in_section(name, error))),
+            })
+        };
+        slot.tools.get_or_try_init(load).await?.as_deref().map_err(Clone::clone)
+    }
+
+    async fn load(&self, name: &str, section: &Section, source: Source) -> Result<Vec<Arc<Tool>>> {
+        let component = self.0.sandbox.load(source).await?;
+        let (gate, name, section) = (self.clone(), name.to_owned(), section.clone());
+        let granted = Arc::new(workers::blocking(move || gate.grant(name, section, component)).await?);
+        let declared = &granted.component.manifest().capabilities;
+        let tools = granted.component.manifest().tools.iter().enumerate().map(|(index, function)| {
+            let full_name = full_name(&granted.name, &function.name);
+            let info = ToolInfo {
+                name: public_name(&full_name),
+                description: function.description.clone(),
+                input_schema: function.input_schema.clone(),
+                output_schema: function.output_schema.clone(),
+                effect: granted.section.effect.unwrap_or(function.effect),
+                network: !granted.section.http.is_empty() && !declared.http.is_empty(),
+            };
+            let verdict = self.project().config.policy.decide(&[&info.name, &full_name]);
+            Arc::new(Tool { info: Arc::new(info), index, verdict, granted: granted.clone() })
+        });
+        let tools: Vec<_> = tools.collect();
+        // A name can be chosen to equal the shortened form of another.
+        let mut seen = std::collections::HashSet::new();
+        match tools.iter().find(|tool| !seen.insert(tool.info.name.to_lowercase())) {
+            Some(twin) => Err(Error::config(format!("two tools are named `{}`", twin.info.name))),
+            None => Ok(tools),
+        }
+    }
+
+    fn grant(&self, name: String, section: Section, component: Component) -> Result<Granted> {
+        let (shared, declared) = (&*self.0, &component.manifest().capabilities);
+        let files = files::Grants::new(files::Spec {
+            project: shared.project.root(),
+            section: &section,
+            declared,
+            hidden: &[shared.home.private(), shared.project.private()].concat(),
+            frozen: &shared.project.components(),
+            scratch: &shared.home.scratch(),
+        })?;
+        let http = http::Grants::new(&section, declared, shared.secrets.clone(), shared.network.clone())?;
+        let env = section.env.clone().into_iter().filter(|(name, _)| declared.declares_env(name)).collect();
+        let (limits, files) = (Limits::from(&section), Arc::new(files));
+        Ok(Granted { name, section, component, limits, env, files, http, fingerprint: OnceLock::new() })
+    }
+}

@@ -1,0 +1,259 @@
+//! Getting a yes: given in advance, from a person now, or left in the store for later.
+
+use std::time::Duration;
+
+use toolcell_core::config::Approval as Advance;
+use toolcell_core::policy::Verdict;
+use toolcell_core::text::{clip, toml_string};
+use toolcell_core::{Action, Answer, Code, Digest, Effect, Error, Question, Result, Subject};
+use toolcell_effects::files::ChangeSet;
+use toolcell_effects::http::Outgoing;
+use toolcell_store::approvals::{self, Approval, Scope};
+use toolcell_store::keys::Success;
+use toolcell_store::{new_id, now};
+
+use crate::catalog::Tool;
+use crate::flight::{Flight, Key};
+use crate::workers::blocking;
+
+/// A person who has not answered by then counts as absent.
+const PATIENCE: Duration = Duration::from_secs(10 * 60);
+/// Longer arguments and bodies are shown in part, with the size of the rest.
+const MAX_SHOWN: usize = 64 << 10;
+
+/// Something that needs a yes.
+struct Request {
+    digest: Digest,
+    kinds: Vec<String>,
+    /// The config's own yes, if it has one.
+    advance: Option<String>,
+}
+
+enum Reply {
+    Yes,
+    Nobody(Box<Approval>),
+}
+
+impl Tool {
+    /// Why a person is asked before the call starts, if one is.
+    pub(crate) fn start_needs_a_yes(&self) -> Option<String> {
+        match (&self.verdict, self.info.effect) {
+            (Verdict::Confirm(_), _) => Some(self.verdict.rule()),
+            (_, Effect::Destructive) => Some("it is declared destructive".into()),
+            _ => None,
+        }
+    }
+
+    /// The rule of `[policy]` that answers all of the tool's questions.
+    pub(crate) fn approval(&self) -> Option<String> {
+        matches!(self.verdict, Verdict::Approved(_)).then(|| self.verdict.rule())
+    }
+
+    /// The section's answers to single effects. `confirm` beats them.
+    pub(crate) fn approved_effects(&self) -> &[Advance] {
+        if matches!(self.verdict, Verdict::Confirm(_)) { &[] } else { &self.granted.section.approve }
+    }
+}
+
+pub const START_KIND: &str = "run";
+
+pub fn request_kind(method: &str, url: &url::Url) -> String {
+    format!("send {method} requests to {}", url.origin().ascii_serialization())
+}
+
+pub fn file_kind(action: &Action) -> &'static str {
+    match action {
+        Action::Delete { .. } | Action::DeleteDir { .. } => "delete files",
+        Action::Modify { .. } => "change files",
+        _ => "create files that this machine might run",
+    }
+}
+
+impl Flight {
+    pub async fn confirm_start(&self) -> Result<()> {
+        let digest = self.bound(&[b"call", self.arguments.as_bytes()]);
+        let request = Request { digest, kinds: vec![START_KIND.into()], advance: self.tool.approval() };
+        let subject = Subject::Call {
+            reason: self.tool.start_needs_a_yes().unwrap_or_default(),
+            arguments: clip(&self.arguments, MAX_SHOWN).into(),
+        };
+        let line = (!matches!(self.tool.verdict, Verdict::Confirm(_)))
+            .then(|| format!("`approve = [\"{}\"]` to [policy]", self.entry.tool));
+        match self.ask(request, async { Ok(subject) }).await? {
+            Reply::Yes => Ok(()),
+            Reply::Nobody(approval) => Err(self.park(*approval, line).await?),
+        }
+    }
+
+    pub async fn confirm_request(&self, outgoing: &Outgoing, n: u32) -> Result<()> {
+        let Outgoing { method, url, headers, body, .. } = outgoing;
+        let head = format!("{n} {method} {url} {headers:?}");
+        let rule = self
+            .tool
+            .approved_effects()
+            .iter()
+            .find(|approval| matches!(approval, Advance::Request(rule) if outgoing.is_matched_by(rule)));
+        let advance = self.tool.approval().or_else(|| rule.map(|rule| format!("`approve` has `{rule}`")));
+        let kinds =
+            std::iter::once(method).chain(&outgoing.overrides).map(|method| request_kind(method, url)).collect();
+        let request = Request { digest: self.bound(&[b"request", head.as_bytes(), body]), kinds, advance };
+        let subject = async {
+            let body = match str::from_utf8(body) {
+                Ok(text) => clip(text, MAX_SHOWN).into(),
+                Err(_) => format!("({} bytes that are not text, SHA-256 {})", body.len(), Digest::of(body)),
+            };
+            Ok(Subject::Request { method: method.clone(), url: url.to_string(), headers: headers.clone(), body })
+        };
+        match self.ask(request, subject).await? {
+            Reply::Yes => Ok(()),
+            Reply::Nobody(approval) => {
+                let rule = format!("{method} {}{}", url.origin().ascii_serialization(), url.path());
+                Err(self.park(*approval, self.section_line(&rule)).await?)
+            }
+        }
+    }
+
+    /// Hands the changes back once they may be committed.
+    pub async fn confirm_files(&self, changes: ChangeSet, result: &Success) -> Result<ChangeSet> {
+        if changes.unapproved(&[]).is_empty() {
+            return Ok(changes);
+        }
+        let open = changes.unapproved(self.tool.approved_effects());
+        let advance = self.tool.approval().or_else(|| open.is_empty().then(|| "`approve` covers every change".into()));
+        let mut kinds: Vec<String> = open.iter().map(|action| file_kind(action).into()).collect();
+        kinds.sort();
+        kinds.dedup();
+        let request = Request { digest: self.bound_files(&changes), kinds, advance };
+        let changes = std::sync::Arc::new(changes);
+        let shown = changes.clone();
+        let subject = async move {
+            blocking(move || {
+                shown.check().and_then(|()| Ok(Subject::Files { changes: shown.actions(), diff: shown.diff()? }))
+            })
+            .await
+        };
+        let digest = request.digest;
+        let mut approval = match self.ask(request, subject).await {
+            Ok(Reply::Yes) => return std::sync::Arc::into_inner(changes).ok_or_else(crate::flight::cancelled),
+            Ok(Reply::Nobody(approval)) => *approval,
+            // A kept change set that no longer applies must not stand in the way of a new run.
+            Err(error) if error.code == Code::Conflict => return self.store().withdraw(digest).await.and(Err(error)),
+            Err(error) => return Err(error),
+        };
+        // Only a key can lead a later call back to these changes.
+        if let Some(key) = &self.key
+            && self.store().kept_for(key.id).await?.is_none()
+        {
+            let folder = self.gate.0.home.parked().join(&approval.id);
+            blocking(move || changes.keep(&folder)).await?;
+            approval.result = Some(result.clone());
+        }
+        let rule = open.first().and_then(|action| match action {
+            Action::Delete { path } | Action::DeleteDir { path } => Some(format!("delete {path}")),
+            Action::Create { path, .. } | Action::Modify { path, .. } | Action::CreateDir { path } => {
+                Some(format!("write {path}"))
+            }
+            Action::Request { .. } => None,
+        });
+        Err(self.park(approval, rule.and_then(|rule| self.section_line(&rule))).await?)
+    }
+
+    /// The changes that an earlier call under the key left waiting, unless its component or grants have changed.
+    pub async fn kept(&self, key: &Key) -> Result<Option<(ChangeSet, Success)>> {
+        let Some(Approval { id, question, result: Some(result), .. }) = self.store().kept_for(key.id).await? else {
+            return Ok(None);
+        };
+        let folder = self.gate.0.home.parked().join(id);
+        match blocking(move || ChangeSet::load(&folder)).await {
+            Ok(changes) if self.bound_files(&changes) == question.digest => Ok(Some((changes, result))),
+            _ => self.store().withdraw(question.digest).await.map(|()| None),
+        }
+    }
+
+    fn bound_files(&self, changes: &ChangeSet) -> Digest {
+        self.bound(&[b"files", &changes.digest().0])
+    }
+
+    /// Binds an effect to the caller, the key, the component and its grants.
+    fn bound(&self, effect: &[&[u8]]) -> Digest {
+        let (entry, key, grants) = (&self.entry, self.key_id().unwrap_or_default(), self.tool.granted.fingerprint());
+        let who = [entry.project.as_bytes(), entry.caller.as_bytes(), entry.tool.as_bytes(), &key.0, &grants.0];
+        Digest::of_parts(&[&who, effect].concat())
+    }
+
+    fn section_line(&self, effect: &str) -> Option<String> {
+        // In a rule, these would stand for more than the one effect.
+        let is_literal = !effect.contains(['*', '?', '{', '[', '\\']) && effect.len() < 300;
+        (is_literal && !matches!(self.tool.verdict, Verdict::Confirm(_)))
+            .then(|| format!("`approve = [{}]` to [tools.{}]", toml_string(effect), self.tool.granted.name))
+    }
+
+    /// Fails with `unconfirmed` on a no. `subject` is worked out only if somebody has to see it.
+    async fn ask(&self, request: Request, subject: impl Future<Output = Result<Subject>>) -> Result<Reply> {
+        let (Request { digest, kinds, advance }, store, entry) = (request, self.store(), &self.entry);
+        if self.notes.lock().agreed.contains(&digest) {
+            return Ok(Reply::Yes);
+        }
+        let component = self.tool.granted.component.digest();
+        let scope = Scope { project: &entry.project, caller: &entry.caller, tool: &entry.tool, component };
+        let what = if kinds.is_empty() { "change files".into() } else { kinds.join(" and ") };
+        let decide = |yes: bool, by: &str| {
+            let mut notes = self.notes.lock();
+            notes.decisions.push(format!("{} to {what}: {by}", if yes { "yes" } else { "no" }));
+            notes.agreed.extend(yes.then_some(digest));
+            let refusal = Error::new(Code::Unconfirmed, format!("a person did not let `{}` {what}", entry.tool));
+            if yes { Ok(Reply::Yes) } else { Err(refusal.hint("do not try the same again unless they ask for it")) }
+        };
+
+        // An answer that was left for this very question comes first, so that `--yes` cannot overrule a no.
+        if let Some((yes, approval)) = store.take_answer(digest).await? {
+            if yes && matches!(approval.question.subject, Subject::Call { .. }) {
+                self.notes.lock().start = Some(approval.clone());
+            }
+            return decide(yes, &format!("approval {}", approval.id));
+        }
+        let mut given = advance.or_else(|| self.yes.then(|| "--yes".into()));
+        if given.is_none() {
+            let standing = store.standing_kinds(scope).await?;
+            given = kinds.iter().all(|kind| standing.contains(kind)).then(|| "an earlier \"always\"".into());
+        }
+        if let Some(by) = given {
+            return store.withdraw(digest).await.and_then(|()| decide(true, &by));
+        }
+
+        let (tool, call_id) = (entry.tool.clone(), entry.call_id.clone());
+        let question = Question { tool, call_id, digest, subject: subject.await?, kinds: kinds.clone() };
+        let answer = match &self.approver {
+            Some(approver) => {
+                let asked = tokio::time::timeout(PATIENCE, approver.ask(&question));
+                self.unless_stopped(async { Ok(asked.await.unwrap_or(Answer::Nobody)) }).await?
+            }
+            None => Answer::Nobody,
+        };
+        if answer == Answer::Nobody {
+            let (caller, run_id) = (entry.caller.clone(), entry.run_id.clone());
+            let approval = Approval { id: new_id(), question, caller, run_id, component, time: now(), result: None };
+            return Ok(Reply::Nobody(approval.into()));
+        }
+        store.withdraw(digest).await?;
+        if answer == Answer::Always {
+            store.apply(kinds.iter().map(|kind| approvals::always(scope, kind)).collect()).await?;
+        }
+        decide(answer != Answer::No, if answer == Answer::Always { "a person, always" } else { "a person" })
+    }
+
+    /// Leaves the question in the store, and returns the error that says how to answer it.
+    async fn park(&self, approval: Approval, config_line: Option<String>) -> Result<Error> {
+        let (store, project) = (self.store(), &self.entry.project);
+        let id = store.park(project, self.key_id(), &approval).await?;
+        let start = self.notes.lock().start.take();
+        if let Some(start) = start {
+            store.apply(vec![approvals::answer(&store.park(project, None, &start).await?, true)]).await?;
+        }
+        let line = config_line.map_or_else(String::new, |line| format!(", or add {line}"));
+        let hint = format!("run `toolcell approvals approve {id}` and make the same call again, or pass `--yes`{line}");
+        self.notes.lock().approval_id = Some(id);
+        let message = format!("{}; there is nobody to ask", clip(&approval.question.headline(), 500));
+        Ok(Error::new(Code::Unconfirmed, message).hint(hint))
+    }
+}

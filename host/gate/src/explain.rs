@@ -1,0 +1,155 @@
+//! `why`: what the gate would decide, asked of the same code that decides.
+
+use serde::Serialize;
+use toolcell_core::config::Approval;
+use toolcell_core::policy::Verdict;
+use toolcell_core::text::clip;
+use toolcell_core::{Call, Denial, Error, Result};
+use toolcell_effects::http::Refusal;
+use toolcell_store::approvals::Scope;
+
+use crate::Gate;
+use crate::catalog::Tool;
+use crate::confirm::{START_KIND, file_kind, request_kind};
+
+/// From the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// One rule that bears on the decision.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub decision: Decision,
+    pub rule: String,
+    /// The file and line that it stands at.
+    pub file: String,
+    /// The line that would allow what it denies.
+    pub allow: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Explanation {
+    /// The strictest of the findings.
+    pub decision: Decision,
+    pub findings: Vec<Finding>,
+}
+
+struct Inquiry<'a> {
+    gate: &'a Gate,
+    tool: &'a Tool,
+    standing: Vec<String>,
+    findings: Vec<Finding>,
+}
+
+impl Gate {
+    /// Explains a call of `tool`, and an effect of it such as `read data/a`, `delete out/b` or `POST https://…`.
+    pub async fn why(&self, tool: &str, effect: Option<&str>) -> Result<Explanation> {
+        let tool = self.find(tool).await?;
+        let (project, component) = (self.project().id(), tool.granted.component.digest());
+        let standing =
+            self.store().standing_kinds(Scope { project, caller: Call::LOCAL, tool: &tool.info.name, component });
+        let mut inquiry = Inquiry { gate: self, tool: &tool, standing: standing.await?, findings: vec![] };
+        inquiry.start();
+        if let Some(effect) = effect {
+            match effect.trim().split_once(' ').map(|(verb, target)| (verb.to_lowercase(), target.trim())) {
+                Some((method, url)) if url.contains("://") => inquiry.request(&method.to_uppercase(), url),
+                Some((verb, path)) if ["read", "write", "delete"].contains(&verb.as_str()) => inquiry.file(&verb, path),
+                _ => {
+                    return Err(Error::config(format!("`{}` is not an effect", clip(effect, 200)))
+                        .hint("write `read PATH`, `write PATH`, `delete PATH` or `METHOD URL`"));
+                }
+            }
+        }
+        let decision = inquiry.findings.iter().map(|finding| finding.decision).max().unwrap_or(Decision::Deny);
+        Ok(Explanation { decision, findings: inquiry.findings })
+    }
+}
+
+impl Inquiry<'_> {
+    fn found(&mut self, decision: Decision, rule: String, keys: &[&str], allow: Option<String>) {
+        self.findings.push(Finding { decision, rule, file: self.gate.project().config.place_of(keys), allow });
+    }
+
+    fn in_section(&mut self, key: &str, verdict: Result<String, Denial>) -> bool {
+        let (keys, allowed) = (["tools", &self.tool.granted.name, key], verdict.is_ok());
+        match verdict {
+            Ok(rule) => self.found(Decision::Allow, rule, &keys, None),
+            Err(denial) => self.found(Decision::Deny, denial.reason, &keys, denial.allow),
+        }
+        allowed
+    }
+
+    fn start(&mut self) {
+        let verdict = &self.tool.verdict;
+        let (decision, key, allow) = match verdict {
+            Verdict::Denied(_) => (Decision::Deny, "deny", None),
+            Verdict::NotAllowed => (Decision::Deny, "allow", Some(format!("allow = [\"{}\"]", self.tool.info.name))),
+            Verdict::Confirm(_) => (Decision::Allow, "confirm", None),
+            Verdict::Approved(_) => (Decision::Allow, "approve", None),
+            Verdict::Allowed(_) => (Decision::Allow, "allow", None),
+        };
+        if !matches!(verdict, Verdict::Confirm(_)) {
+            self.found(decision, verdict.rule(), &["policy", key], allow);
+        }
+        if let Some(reason) = self.tool.start_needs_a_yes().filter(|_| decision != Decision::Deny) {
+            let section = ["tools", &self.tool.granted.name];
+            let keys = if key == "confirm" { ["policy", key] } else { section };
+            self.question(START_KIND, &format!("before it starts, since {reason}"), None, &keys);
+        }
+    }
+
+    fn file(&mut self, verb: &str, path: &str) {
+        let (files, write) = (&self.tool.granted.files, verb != "read");
+        if !self.in_section(if write { "write" } else { "read" }, files.explain(path, write, self.tool.is_read_only()))
+            || !write
+        {
+            return;
+        }
+        let keys = ["tools", &self.tool.granted.name, "approve"];
+        let when = "with the diff, before the change is made";
+        let Some(changes) = files.foresee(path, verb == "delete") else {
+            return self.question(if verb == "delete" { "delete files" } else { "change files" }, when, None, &keys);
+        };
+        if let Some(action) = changes.unapproved(&[]).first() {
+            let mut approvals = self.tool.approved_effects().iter();
+            let approved = approvals.find(|one| changes.unapproved(std::slice::from_ref(one)).is_empty());
+            self.question(file_kind(action), when, approved, &keys);
+        }
+    }
+
+    fn request(&mut self, method: &str, url: &str) {
+        let (http, read_only) = (&self.tool.granted.http, self.tool.is_read_only());
+        if !self.in_section("http", http.explain(method, url, read_only)) {
+            return;
+        }
+        let request = http::Request::builder().method(method).uri(url).body(Default::default());
+        let outgoing = request
+            .map_err(|error| Refusal::Malformed(error.to_string()))
+            .and_then(|request| http.prepare(request, read_only));
+        if let Some(outgoing) = outgoing.ok().filter(|outgoing| outgoing.is_write) {
+            let keys = ["tools", &self.tool.granted.name, "approve"];
+            let mut approvals = self.tool.approved_effects().iter();
+            let approved = approvals.find(|one| matches!(one, Approval::Request(rule) if outgoing.is_matched_by(rule)));
+            self.question(&request_kind(method, &outgoing.url), "before the request leaves", approved, &keys);
+        }
+    }
+
+    fn question(&mut self, kind: &str, when: &str, approved: Option<&Approval>, keys: &[&str]) {
+        let answer = (self.tool.approval().map(|_| "`policy.approve` answers for them".into()))
+            .or_else(|| approved.map(|approval| format!("`approve` has `{approval}`")))
+            .or_else(|| {
+                self.standing.iter().any(|known| known == kind).then(|| "they have answered \"always\"".into())
+            });
+        match answer {
+            Some(answer) => {
+                self.found(Decision::Allow, format!("a person would be asked {when}, but {answer}"), keys, None)
+            }
+            None => self.found(Decision::Ask, format!("a person is asked {when}"), keys, None),
+        }
+    }
+}

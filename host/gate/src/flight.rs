@@ -1,0 +1,77 @@
+//! One call on its way through the gate.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use toolcell_core::{Action, Approver, Code, Denials, Digest, Error, Observer, Result};
+use toolcell_store::Store;
+use toolcell_store::approvals::Approval;
+use toolcell_store::audit::Entry;
+
+use crate::Gate;
+use crate::catalog::Tool;
+
+pub struct Flight {
+    pub gate: Gate,
+    pub tool: Arc<Tool>,
+    /// Who calls what: the start of each of the call's records.
+    pub entry: Entry,
+    /// The arguments as JSON.
+    pub arguments: Arc<str>,
+    pub key: Option<Key>,
+    pub yes: bool,
+    pub approver: Option<Arc<dyn Approver>>,
+    pub observer: Option<Arc<dyn Observer>>,
+    pub stop: CancellationToken,
+    pub denials: Denials,
+    pub notes: Mutex<Notes>,
+}
+
+pub struct Key {
+    pub text: String,
+    pub id: Digest,
+    /// Of the tool and arguments that it comes with.
+    pub request: Digest,
+}
+
+/// What the call has done so far.
+#[derive(Default)]
+pub struct Notes {
+    pub decisions: Vec<String>,
+    pub requests: Vec<Action>,
+    /// The questions that got a yes, so that a retry does not ask them again.
+    pub agreed: Vec<Digest>,
+    /// A stored yes to starting the call. It is put back if the call has to wait at a later question.
+    pub start: Option<Approval>,
+    pub approval_id: Option<String>,
+}
+
+impl Flight {
+    pub fn store(&self) -> &Store {
+        self.gate.store()
+    }
+
+    pub fn key_id(&self) -> Option<Digest> {
+        self.key.as_ref().map(|key| key.id)
+    }
+
+    /// Whose journal the call's write requests go into. A call without a key is its own.
+    pub fn owner(&self) -> Digest {
+        self.key_id().unwrap_or_else(|| Digest::of_parts(&[b"call", self.entry.call_id.as_bytes()]))
+    }
+
+    /// Waits for something that is safe to abandon.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        unless_stopped(&self.stop, work).await
+    }
+}
+
+pub async fn unless_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+    stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(cancelled()))
+}
+
+pub fn cancelled() -> Error {
+    Error::new(Code::Cancelled, "the call was cancelled")
+        .hint("no file was changed; `effects` lists any request that was sent")
+}

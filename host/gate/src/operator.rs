@@ -1,0 +1,149 @@
+//! What an operator does between calls: answer questions, settle doubt, and collect old data.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+use toolcell_core::config::Span;
+use toolcell_core::text::clip;
+use toolcell_core::{Answer, Code, Digest, Error, Result};
+use toolcell_store::approvals::{self, Approval, Scope};
+use toolcell_store::audit::Event;
+use toolcell_store::requests::{self, Request, Response};
+use toolcell_store::{Durability, millis, now};
+
+use crate::Gate;
+use crate::workers::blocking;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// Compiled code that has not been used for this long is deleted.
+const UNUSED_CODE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// What an operator found out about a request in doubt.
+pub enum Resolution {
+    /// It took effect. A retry gets this response in its place.
+    Happened { status: u16, body: String },
+    /// It had no effect. A retry sends it.
+    NotHappened,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Collected {
+    pub undo: usize,
+    pub results: usize,
+    pub requests: usize,
+    pub arguments: usize,
+    pub cache_bytes: u64,
+}
+
+impl Gate {
+    /// The waiting question with this id.
+    pub async fn approval(&self, id: &str) -> Result<Approval> {
+        self.store().waiting(self.project().id()).await?.into_iter().find(|approval| approval.id == id).ok_or_else(
+            || {
+                Error::new(Code::NotFound, format!("no question `{}` is waiting in this project", clip(id, 100)))
+                    .hint("`toolcell approvals list` shows those that are")
+            },
+        )
+    }
+
+    /// Answers a waiting question. The call goes on, or is refused, when it is made again.
+    pub async fn answer(&self, id: &str, answer: Answer) -> Result<Approval> {
+        let (approval, yes) = (self.approval(id).await?, matches!(answer, Answer::Once | Answer::Always));
+        let Approval { question, caller, component, .. } = &approval;
+        let mut along = vec![approvals::answer(id, yes)];
+        if answer == Answer::Always {
+            let scope = Scope { project: self.project().id(), caller, tool: &question.tool, component: *component };
+            along.extend(question.kinds.iter().map(|kind| approvals::always(scope, kind)));
+        }
+        let decision = format!("{answer:?} to approval {id} for {}", question.tool).to_lowercase();
+        let entry = self.operator_entry(Event::Answer, &question.call_id, decision);
+        self.store().record(entry, None, along, Durability::Process).await.map(|()| approval)
+    }
+
+    /// Settles the requests that a call left in doubt, and returns them.
+    pub async fn resolve(&self, call_id: &str, resolution: Resolution) -> Result<Vec<Request>> {
+        let doubted = async || -> Result<Vec<Request>> {
+            let all = self.store().in_doubt(self.project().id()).await?;
+            Ok(all.into_iter().filter(|request| request.call_id == call_id).collect())
+        };
+        // No retry may be running on the journal while it changes.
+        let _key = match doubted().await?.first() {
+            Some(request) => Some(self.store().lock_key(request.slot.owner).await?),
+            None => None,
+        };
+        let doubted = doubted().await?;
+        if doubted.is_empty() {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("no call `{}` of this project is in doubt", clip(call_id, 100)),
+            )
+            .hint("`toolcell calls` lists those that are"));
+        }
+        let (along, decision) = match resolution {
+            Resolution::Happened { status, body } => {
+                let response = Response { status, body: body.into(), ..Response::default() };
+                (
+                    doubted.iter().map(|request| requests::resolve(request.slot, &response)).collect::<Result<_>>()?,
+                    "it happened",
+                )
+            }
+            Resolution::NotHappened => {
+                (doubted.iter().map(|request| requests::forget(request.slot)).collect(), "it did not happen")
+            }
+        };
+        let entry = self.operator_entry(Event::Resolve, call_id, decision.into());
+        self.store().record(entry, None, along, Durability::Machine).await.map(|()| doubted)
+    }
+
+    /// Deletes what the project's `[retention]` no longer keeps. The audit chain and the keys stay.
+    pub async fn collect(&self) -> Result<Collected> {
+        let (store, project, retention) = (self.store(), self.project().id(), &self.project().config.retention);
+        let before = |span: Span| now() - millis(span.0);
+        let results = store.collect_results(project, before(retention.results)).await?;
+        let requests = store.collect_requests(project, before(retention.results.max(retention.undo))).await?;
+        let arguments = store.collect_arguments(project, before(retention.results)).await?;
+
+        let _turn = self.turn_to_commit().await?;
+        let undo = store.collect_commits(project, before(retention.undo)).await?;
+        let (gate, commits, approvals) =
+            (self.clone(), store.committed_calls().await?, store.collect_approvals().await?);
+        let cache_bytes = blocking(move || {
+            keep_only(&gate.0.home.undo(), &commits, Duration::ZERO);
+            // A change set is written just before its question is, and read just after that is answered.
+            keep_only(&gate.0.home.parked(), &approvals, Duration::from_secs(3600));
+            Ok(gate.0.sandbox.collect(UNUSED_CODE))
+        });
+        Ok(Collected { undo, results, requests, arguments, cache_bytes: cache_bytes.await? })
+    }
+
+    /// Collects once a day, so that retention holds without anybody running `gc`.
+    pub async fn collect_if_due(&self) {
+        let folder = self.0.home.state.join("collected");
+        let marker = folder.join(Digest::of(self.project().id()).short());
+        let age =
+            fs::metadata(&marker).and_then(|about| about.modified()).map(|time| time.elapsed().unwrap_or_default());
+        if age.as_ref().is_ok_and(|age| *age < DAY) {
+            return;
+        }
+        let _ = fs::create_dir_all(folder).and_then(|()| fs::write(marker, now().to_string()));
+        if age.is_ok()
+            && let Err(error) = self.collect().await
+        {
+            tracing::warn!("old data was not collected: {error}");
+        }
+    }
+}
+
+/// Deletes the folders in `parent` that are not named in `needed` and are older than `grace`.
+fn keep_only(parent: &Path, needed: &[String], grace: Duration) {
+    let needed: HashSet<_> = needed.iter().map(std::ffi::OsStr::new).collect();
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|about| about.modified()).map(|time| time.elapsed().unwrap_or_default());
+        if !needed.contains(&*entry.file_name()) && age.is_ok_and(|age| age >= grace) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! A folder with its config and its `.env`.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use toolcell_core::access::Access;
+use toolcell_core::config::{Config, SecretSource, Source};
+use toolcell_core::{Env, Error, Result};
+use toolcell_store::Store;
+
+/// What applies when there is no config. `READ` stands for the grant.
+const DEFAULT: &str = r#"
+policy.deny = ["fs_write", "fs_edit", "fs_move", "fs_delete"]
+tools.fs = { source = "builtin:fs", read = READ }
+tools.time = { source = "builtin:time" }
+"#;
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    root: PathBuf,
+    id: String,
+    file: Option<PathBuf>,
+    /// Changes count only before the project is given to a gate.
+    pub config: Config,
+    dotenv: Vec<(String, String)>,
+    env: Env,
+}
+
+impl Project {
+    /// The nearest config in or above `folder`. It may be a stranger's: see [`Project::untrusted`].
+    pub fn search(folder: &Path) -> Option<PathBuf> {
+        folder.ancestors().map(|folder| folder.join(Config::FILE_NAME)).find(|file| file.symlink_metadata().is_ok())
+    }
+
+    /// Reads a config and the `.env` beside it.
+    pub fn load(file: &Path) -> Result<Self> {
+        let unreadable = |cause: io::Error| {
+            let hint = match cause.kind() {
+                io::ErrorKind::InvalidData => "save it as UTF-8",
+                _ => "check the path; `toolcell init` writes a new config",
+            };
+            Error::config(format!("cannot read {}: {cause}", file.display())).hint(hint)
+        };
+        let text = read_text(file).map_err(unreadable)?;
+        // A config that is a link belongs to the folder that the link is in.
+        let named = std::path::absolute(file).map_err(unreadable)?;
+        let root = named.parent().unwrap_or(&named).canonicalize().map_err(unreadable)?;
+        let config = Config::parse(&text, &file.display().to_string())?;
+        let (file, dotenv) = (root.join(named.file_name().unwrap_or_default()), read_dotenv(&root.join(".env")));
+        Ok(Self::new(root, Some(file), config, dotenv))
+    }
+
+    /// With no config: `time`, and `fs` read-only on `folder` unless that holds the user's whole home.
+    pub fn without_config(folder: &Path) -> Result<Self> {
+        let root =
+            folder.canonicalize().map_err(|cause| Error::config(format!("cannot use the current folder: {cause}")))?;
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let too_wide = root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root));
+        let config =
+            Config::parse(&DEFAULT.replace("READ", if too_wide { "[]" } else { "['.']" }), "the default config")?;
+        Ok(Self::new(root, None, config, vec![]))
+    }
+
+    fn new(root: PathBuf, file: Option<PathBuf>, config: Config, dotenv: Vec<(String, String)>) -> Self {
+        let process =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let env = dotenv.iter().cloned().chain(process.filter(|(_, value)| !value.is_empty())).collect();
+        Self { id: root.display().to_string(), root, file, config, dotenv, env }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// What the store knows the project by.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The config, unless the default is in use.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    pub fn env(&self) -> &Env {
+        &self.env
+    }
+
+    fn access(&self) -> Access {
+        Access::of(&self.config, &self.dotenv, |path| real_path(&self.root.join(path)))
+    }
+
+    fn trust_name(&self) -> String {
+        self.file().unwrap_or(&self.root).display().to_string()
+    }
+
+    /// What the user has yet to agree to, in plain words. `None` when the config is trusted as it stands.
+    pub async fn untrusted(&self, store: &Store) -> Result<Option<Vec<String>>> {
+        let trusted = store.trusted(&self.trust_name()).await?;
+        let wider = self.access().beyond(trusted.as_ref().unwrap_or(&Access::default()));
+        Ok((trusted.is_none() || !wider.is_empty()).then_some(wider))
+    }
+
+    /// Agrees to the config as it was read, whatever the file has become since.
+    pub async fn trust(&self, store: &Store) -> Result<()> {
+        store.trust(&self.trust_name(), &self.access()).await
+    }
+
+    pub async fn distrust(&self, store: &Store) -> Result<()> {
+        store.distrust(&self.trust_name()).await
+    }
+
+    /// The files that no grant reveals: the config, and wherever its secrets and keys come from.
+    pub(crate) fn private(&self) -> Vec<PathBuf> {
+        let in_dotenv = |name: &str| self.dotenv.iter().any(|(known, _)| known == name);
+        let secrets = self.config.tools.values().flat_map(|section| &section.secrets);
+        let files = secrets.filter_map(|secret| match &secret.from {
+            SecretSource::File(path) => Some(self.root.join(path)),
+            SecretSource::Env(name) if in_dotenv(name) => Some(self.root.join(".env")),
+            _ => None,
+        });
+        let has_keys = self.dotenv.iter().any(|(name, _)| name.ends_with("_API_KEY") || name == "DATABRICKS_TOKEN");
+        files.chain(has_keys.then(|| self.root.join(".env"))).chain(self.file.clone()).collect()
+    }
+
+    /// The files that no tool may write, since the host runs them.
+    pub(crate) fn components(&self) -> Vec<PathBuf> {
+        let paths = self.config.tools.values().filter_map(|section| match &section.source {
+            Source::File(path) => Some(self.root.join(path)),
+            Source::Builtin(_) => None,
+        });
+        paths.collect()
+    }
+}
+
+/// `path` with the links resolved in as much of it as exists.
+fn real_path(path: &Path) -> PathBuf {
+    let known = path.ancestors().find_map(|above| Some((above.canonicalize().ok()?, path.strip_prefix(above).ok()?)));
+    known.map_or_else(|| path.into(), |(real, rest)| real.iter().chain(rest).collect())
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    // Opening a FIFO would wait for ever.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let text = io::read_to_string(File::open(path)?.take(Config::MAX_BYTES + 1))?;
+    if text.len() as u64 > Config::MAX_BYTES { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
+}
+
+/// The file may be another program's, in that program's dialect, so what does not parse is passed over.
+fn read_dotenv(path: &Path) -> Vec<(String, String)> {
+    let text = path.is_file().then(|| read_text(path)).transpose().unwrap_or_else(|cause| {
+        tracing::warn!("{} is not used: {cause}; save it as UTF-8", path.display());
+        None
+    });
+    let text = text.unwrap_or_default().trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let pairs = dotenvy::from_read_iter(text.as_bytes()).filter_map(|pair| match pair {
+        Err(dotenvy::Error::LineParse(line, _)) => {
+            // Only its number: the line may hold a secret.
+            let number = text.find(line.trim()).map_or(0, |at| text[..at].lines().count() + 1);
+            tracing::warn!("{}:{number} is not used: write NAME=value, in quotes if it has spaces", path.display());
+            None
+        }
+        pair => pair.ok(),
+    });
+    pairs.collect()
+}

@@ -1,0 +1,324 @@
+//! One run of a cell, and its HTTP requests: reads go straight out, and writes through the journal.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::timeout_at;
+use toolcell_core::text::clip;
+use toolcell_core::{Action, Code, Digest, Error, Notice, Output, Part, Result, crash_point};
+use toolcell_effects::files::View;
+use toolcell_effects::http::{BodyError, Outgoing, Refusal, Response, SendError};
+use toolcell_sandbox::{Context, Control, Host, Invocation, RequestError, World};
+use toolcell_store::audit::{Entry, Event};
+use toolcell_store::requests::{self as journal, Request, Slot, State};
+use toolcell_store::{Durability, Lock, Store};
+
+use crate::flight::{Flight, cancelled};
+
+pub struct Attempt {
+    flight: Arc<Flight>,
+    control: Arc<Control>,
+    /// The write requests of earlier attempts.
+    journal: Vec<Request>,
+    /// Each write waits for the one before it, and hands on what they share.
+    last_write: Mutex<Option<JoinHandle<Writes>>>,
+}
+
+#[derive(Default)]
+struct Writes {
+    /// The next slot. A request that never left takes none.
+    next: u32,
+    /// Tells other processes that our unanswered request is in flight, not in doubt.
+    lock: Option<Lock>,
+    /// Outranks whatever else ended the call.
+    doubt: Option<Error>,
+    ended_dry_run: bool,
+}
+
+/// What the guest gets, or why its call ends.
+type Reply = Result<Result<Response, RequestError>>;
+
+impl Attempt {
+    pub async fn run(flight: &Arc<Flight>, invocation: &Invocation, number: u32) -> Result<(Output, Option<View>)> {
+        let granted = &flight.tool.granted;
+        let journal = if number > 1 { earlier_requests(flight).boxed().await? } else { vec![] };
+        let control = Arc::<Control>::default();
+        let attempt =
+            Arc::new(Self { flight: flight.clone(), control: control.clone(), journal, last_write: None.into() });
+        let (call_id, caller) = (flight.entry.call_id.clone(), flight.entry.caller.clone());
+        let world = World {
+            context: Context { call_id, caller, attempt: number, key: flight.key.as_ref().map(|key| key.text.clone()) },
+            limits: granted.limits,
+            env: granted.env.clone(),
+            files: Some(View::new(granted.files.clone(), flight.tool.is_read_only(), flight.denials.clone())),
+            denials: flight.denials.clone(),
+            control: control.clone(),
+            host: Some(attempt.clone()),
+        };
+        let cell = flight.stop.run_until_cancelled(granted.component.run(invocation, world));
+        let (result, files) = cell.await.unwrap_or_else(|| (Err(cancelled()), None));
+
+        // A request that is journaled belongs to the host, so it is seen through whatever became of the cell.
+        let Some(last_write) = attempt.last_write.lock().take() else { return result.map(|output| (output, files)) };
+        if let Err(error) = &result {
+            control.end(error.clone());
+        }
+        let writes = last_write
+            .await
+            .map_err(|cause| Error::new(Code::InDoubt, format!("a request failed inside toolcell: {cause}")))?;
+        if writes.ended_dry_run {
+            let note = Part::text("The dry run ended at the first write request, which was not sent.");
+            return Ok((Output { content: vec![note], structured: None }, files));
+        }
+        writes.doubt.or_else(|| control.ended()).map_or(result, Err).map(|output| (output, files))
+    }
+
+    fn store(&self) -> &Store {
+        self.flight.store()
+    }
+
+    /// Turns a reason to end the call into the last thing that the guest hears.
+    fn settle(&self, reply: Reply) -> Result<Response, RequestError> {
+        reply.unwrap_or_else(|reason| {
+            self.control.end(reason);
+            Err(RequestError::Denied)
+        })
+    }
+
+    fn refuse(&self, refusal: Refusal) -> Reply {
+        match refusal {
+            Refusal::Denied(denial) => self.flight.denials.push(denial).map(|()| Err(RequestError::Denied)),
+            Refusal::Malformed(cause) => Ok(Err(RequestError::Failed(cause))),
+            Refusal::Fatal(reason) => Err(reason),
+        }
+    }
+
+    fn unanswered(&self, failure: SendError) -> Reply {
+        match failure {
+            SendError::Refused(refusal) => self.refuse(refusal),
+            SendError::NotSent(cause) | SendError::Lost(cause) => Ok(Err(RequestError::Failed(cause))),
+        }
+    }
+
+    async fn read(&self, request: Outgoing) -> Reply {
+        self.control.ended().map_or(Ok(()), Err)?;
+        let sent = self.flight.tool.granted.http.send(request, None).await;
+        sent.map_or_else(|failure| self.unanswered(failure), |response| Ok(Ok(response)))
+    }
+
+    async fn write(&self, request: Outgoing, writes: &mut Writes) -> Reply {
+        self.control.ended().map_or(Ok(()), Err)?;
+        let flight = &self.flight;
+        if flight.entry.dry_run {
+            self.note(&request.method, request.url.as_str(), writes.next, None);
+            writes.ended_dry_run = true;
+            return Err(cancelled());
+        }
+        let (slot, fingerprint) = (Slot { owner: flight.owner(), n: writes.next }, fingerprint(&request));
+        let earlier = self.journal.iter().find(|earlier| earlier.slot == slot);
+        match earlier.map(|earlier| (earlier, earlier.state, earlier.fingerprint == fingerprint)) {
+            None => {}
+            Some((_, State::Sent, true)) if request.honours_key => {}
+            Some((earlier, State::Sent, _)) => return Err(left_unanswered(earlier)),
+            Some((earlier, State::Resolved, _) | (earlier, _, true)) => return self.replay(earlier, writes).await,
+            Some((earlier, ..)) => {
+                self.store().apply(vec![journal::diverge(slot, true)]).await?;
+                let (old, new) =
+                    (describe(&earlier.method, &earlier.url), describe(&request.method, request.url.as_str()));
+                let message = format!("an earlier attempt sent {old}, and this one differs: it would send {new}");
+                return Err(in_doubt(message, &earlier.call_id));
+            }
+        }
+
+        // Looked at before asking, to spare a pointless question, and again after, since that takes time.
+        self.refuse_twin(slot, fingerprint).await?;
+        let pause = self.control.pause();
+        // The cell stays suspended after a no, so that the guest cannot act on it.
+        flight.confirm_request(&request, slot.n).await.inspect_err(|reason| self.control.end(reason.clone()))?;
+        drop(pause);
+        self.refuse_twin(slot, fingerprint).await?;
+        self.control.ended().or_else(|| flight.stop.is_cancelled().then(cancelled)).map_or(Ok(()), Err)?;
+        self.send(request, slot, fingerprint, earlier.is_some(), writes).await
+    }
+
+    async fn refuse_twin(&self, slot: Slot, fingerprint: Digest) -> Result<()> {
+        let twins = self.store().twins_in_doubt(&self.flight.entry.project, fingerprint).await?;
+        twins.iter().find(|twin| twin.slot != slot).map_or(Ok(()), |twin| Err(left_unanswered(twin)))
+    }
+
+    /// Intent, on disk → the request → its response, in the journal → the guest.
+    async fn send(
+        &self,
+        request: Outgoing,
+        slot: Slot,
+        fingerprint: Digest,
+        is_resend: bool,
+        writes: &mut Writes,
+    ) -> Reply {
+        let (flight, store) = (&self.flight, self.store());
+        if writes.lock.is_none() {
+            writes.lock = Some(store.lock_call(&flight.entry.call_id).await?);
+        }
+        let (method, url, honours_key) = (request.method.clone(), request.url.to_string(), request.honours_key);
+        let effects = vec![Action::Request { method: method.clone(), url: url.clone(), status: None }];
+        let intent =
+            Entry { event: Event::Intent, outcome: Code::InDoubt.to_string(), effects, ..flight.entry.clone() };
+        let along =
+            vec![journal::intend(slot, &intent, fingerprint, &method, &url), Store::outdate_cache(&intent.project)];
+        crash_point();
+        store.record(intent, Some(&flight.arguments), along, Durability::Machine).await?;
+        crash_point();
+
+        let key = Digest::of_parts(&[&slot.owner.0, &slot.n.to_le_bytes(), &fingerprint.0]).to_string();
+        let deadline = self.control.deadline();
+        let sent = timeout_at(deadline, flight.tool.granted.http.send(request, Some(&key[..32]))).await;
+        crash_point();
+        let cause = match sent.unwrap_or_else(|_| Err(SendError::Lost("the call's time ran out".into()))) {
+            Ok(response) => {
+                self.note(&method, &url, slot.n, Some(response.status));
+                let (response, fatal) = whole(response, deadline).await;
+                store
+                    .apply(vec![journal::answer(slot, &response)?, Store::outdate_cache(&flight.entry.project)])
+                    .await?;
+                crash_point();
+                writes.next += 1;
+                return fatal.map_or(Ok(Ok(for_guest(response))), Err);
+            }
+            Err(SendError::Lost(cause)) => cause,
+            // The first sending is as doubtful as it was.
+            Err(_) if is_resend => "it could not be sent again".into(),
+            Err(failure) => {
+                store.apply(vec![journal::forget(slot)]).await?;
+                return self.unanswered(failure);
+            }
+        };
+        self.note(&method, &url, slot.n, None);
+        let message = format!("{} was sent, and no response came: {cause}", describe(&method, &url));
+        Err(writes.doubt.insert(Error { retryable: honours_key, ..in_doubt(message, &flight.entry.call_id) }).clone())
+    }
+
+    async fn replay(&self, earlier: &Request, writes: &mut Writes) -> Reply {
+        let response = self.store().response_of(earlier.slot).await?.ok_or_else(|| left_unanswered(earlier))?;
+        if earlier.state == State::Diverged {
+            self.store().apply(vec![journal::diverge(earlier.slot, false)]).await?;
+        }
+        self.note(&earlier.method, &earlier.url, earlier.slot.n, Some(response.status));
+        writes.next += 1;
+        Ok(Ok(for_guest(response)))
+    }
+
+    /// Lists the `n`-th write request among the call's effects, once however many attempts reach it.
+    fn note(&self, method: &str, url: &str, n: u32, status: Option<u16>) {
+        let (requests, action) = (
+            &mut self.flight.notes.lock().requests,
+            Action::Request { method: method.into(), url: url.into(), status },
+        );
+        match requests.get_mut(n as usize) {
+            Some(known) => *known = action,
+            None => requests.push(action),
+        }
+    }
+}
+
+impl Host for Attempt {
+    fn notice(&self, notice: Notice) {
+        if let Some(observer) = &self.flight.observer {
+            observer.notice(&self.flight.entry.tool, notice);
+        }
+    }
+
+    fn request(self: Arc<Self>, request: http::Request<Bytes>) -> BoxFuture<'static, Result<Response, RequestError>> {
+        let tool = &self.flight.tool;
+        match tool.granted.http.prepare(request, tool.is_read_only()) {
+            Err(refusal) => futures::future::ready(self.settle(self.refuse(refusal))).boxed(),
+            Ok(request) if !request.is_write => async move { self.settle(self.read(request).await) }.boxed(),
+            Ok(request) => {
+                let (sender, reply) = oneshot::channel();
+                let mut last_write = self.last_write.lock();
+                let (attempt, before) = (self.clone(), last_write.take());
+                *last_write = Some(tokio::spawn(async move {
+                    let mut writes = match before {
+                        Some(before) => before.await.unwrap_or_else(|crash| std::panic::resume_unwind(Box::new(crash))),
+                        None => Writes::default(),
+                    };
+                    let _ = sender.send(attempt.settle(attempt.write(request, &mut writes).await));
+                    writes
+                }));
+                reply.map(|reply| reply.unwrap_or(Err(RequestError::Denied))).boxed()
+            }
+        }
+    }
+}
+
+/// The journal of the call's key. It fails while that holds a request which may not be sent again.
+async fn earlier_requests(flight: &Flight) -> Result<Vec<Request>> {
+    let journal = flight.store().requests_of(flight.owner()).await?;
+    let may_resend = |request: &Request| {
+        let rules = &flight.tool.granted.section.http_idempotent;
+        request.url.parse().is_ok_and(|url| rules.iter().any(|rule| rule.matches(&request.method, &url)))
+    };
+    match journal.iter().find(|request| request.state == State::Sent && !may_resend(request)) {
+        Some(request) => Err(left_unanswered(request)),
+        None => Ok(journal),
+    }
+}
+
+/// Two requests with the same fingerprint are the same effect. Headers are left out, since dates and
+/// signatures in them differ from one attempt to the next.
+fn fingerprint(request: &Outgoing) -> Digest {
+    let (method, url, overrides) =
+        (request.method.as_bytes(), request.url.as_str().as_bytes(), request.overrides.join(","));
+    Digest::of_parts(&[method, overrides.as_bytes(), url, &request.body])
+}
+
+fn describe(method: &str, url: &str) -> String {
+    format!("`{}`", clip(&format!("{method} {url}"), 300))
+}
+
+fn left_unanswered(request: &Request) -> Error {
+    in_doubt(
+        format!("{} was sent earlier, and no response came", describe(&request.method, &request.url)),
+        &request.call_id,
+    )
+}
+
+fn in_doubt(message: String, call_id: &str) -> Error {
+    Error::new(Code::InDoubt, message).hint(format!(
+        "find out at the destination whether it took effect, then run `toolcell calls resolve {call_id} --happened` or `--not-happened`"
+    ))
+}
+
+/// Reads a response to its end for the journal. A status is an answer even if the body breaks off.
+async fn whole(mut response: Response, deadline: tokio::time::Instant) -> (journal::Response, Option<Error>) {
+    let text = |value: &http::HeaderValue| value.as_bytes().iter().map(|byte| char::from(*byte)).collect();
+    let headers = response.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
+    let mut kept = journal::Response { status: response.status, headers, broken: None, body: vec![] };
+    let mut fatal = None;
+    while kept.broken.is_none() {
+        match timeout_at(deadline, response.body.next()).await {
+            Ok(None) => break,
+            Ok(Some(Ok(piece))) => kept.body.extend_from_slice(&piece),
+            Ok(Some(Err(BodyError::Broken(cause)))) => kept.broken = Some(cause),
+            Ok(Some(Err(BodyError::Fatal(reason)))) => {
+                (kept.broken, kept.body, fatal) = (Some(reason.message.clone()), vec![], Some(reason))
+            }
+            Err(_) => kept.broken = Some("the call's time ran out".into()),
+        }
+    }
+    (kept, fatal)
+}
+
+fn for_guest(kept: journal::Response) -> Response {
+    // Header bytes are kept as Latin-1, which loses none.
+    let bytes = |text: &str| text.chars().map(|c| c as u8).collect::<Vec<_>>();
+    let headers =
+        kept.headers.iter().filter_map(|(name, value)| Some((name.parse().ok()?, bytes(value).try_into().ok()?)));
+    let body = (!kept.body.is_empty()).then(|| Ok(kept.body.into()));
+    let pieces: Vec<_> = body.into_iter().chain(kept.broken.map(|cause| Err(BodyError::Broken(cause)))).collect();
+    Response { status: kept.status, headers: headers.collect(), body: futures::stream::iter(pieces).boxed() }
+}

@@ -1,0 +1,73 @@
+//! Taking back the file changes of a call or a run.
+
+use serde::Serialize;
+use toolcell_core::text::clip;
+use toolcell_core::{Action, Call, Code, Error, Result};
+use toolcell_effects::files::{self, Commit};
+use toolcell_store::audit::{Entry, Event};
+use toolcell_store::commits::Intent;
+use toolcell_store::new_id;
+
+use crate::Gate;
+use crate::workers::blocking;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Undone {
+    /// An undo can itself be undone by this id.
+    pub call_id: Option<String>,
+    pub effects: Vec<Action>,
+    /// The write requests that were sent, which nothing can take back.
+    pub not_undone: Vec<Action>,
+}
+
+impl Gate {
+    /// Puts back what the call or run `id` changed. Fails with `conflict` rather than destroy a later
+    /// edit, and with `not_found` if it had no effects or its undo data has been collected.
+    pub async fn undo(&self, id: &str, dry_run: bool) -> Result<Undone> {
+        let (store, project, turn) = (self.store(), self.project().id(), self.turn_to_commit().await?);
+        let (commits, requests) = (store.commits_by(project, id).await?, store.requests_by(project, id).await?);
+        let shown = clip(id, 100);
+        if commits.is_empty() && requests.is_empty() {
+            let kept = self.project().config.retention.undo;
+            return Err(Error::new(
+                Code::NotFound,
+                format!("no call or run `{shown}` of this project has anything to undo"),
+            )
+            .hint(format!("`toolcell audit list` shows calls and their effects; undo data is kept for {kept}")));
+        }
+        if !commits.is_empty() && commits.iter().all(|commit| commit.undone) {
+            return Err(Error::new(Code::Conflict, format!("`{shown}` has been undone already"))
+                .hint("to get its changes back, undo that undo; `toolcell audit list` has its id"));
+        }
+        let sent =
+            requests.into_iter().map(|sent| Action::Request { method: sent.method, url: sent.url, status: None });
+        let undoes: Vec<_> = commits.into_iter().filter(|commit| !commit.undone).map(|commit| commit.call_id).collect();
+        let folders: Vec<_> = undoes.iter().map(|call_id| self.0.home.undo().join(call_id)).collect();
+        let load = move || folders.iter().map(|folder| Commit::load(folder)).collect::<Result<Vec<_>>>();
+        let changes = blocking(move || files::undo(&load()?)).await?;
+        let mut undone = Undone { call_id: None, effects: changes.actions(), not_undone: sent.collect() };
+        if !dry_run && !changes.is_empty() {
+            let entry = Entry {
+                effects: undone.effects.clone(),
+                ..self.operator_entry(Event::Undo, &new_id(), format!("undo {shown}"))
+            };
+            undone.call_id = Some(entry.call_id.clone());
+            self.commit(&turn, changes, &Intent { entry, key: None, result: Default::default(), undoes }, None).await?;
+        }
+        Ok(undone)
+    }
+
+    /// The record of something that the operator did.
+    pub(crate) fn operator_entry(&self, event: Event, call_id: &str, decision: String) -> Entry {
+        Entry {
+            event,
+            project: self.project().id().into(),
+            call_id: call_id.into(),
+            tool: event.to_string(),
+            caller: Call::LOCAL.into(),
+            outcome: "ok".into(),
+            decisions: vec![decision],
+            ..Entry::default()
+        }
+    }
+}
