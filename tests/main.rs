@@ -1,3 +1,5 @@
-//! tests
+//! Drives the real binary with real components, real SQLite and real servers on loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod prebuilt;
+mod support;

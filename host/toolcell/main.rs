@@ -1,1 +1,5 @@
-fn main() {}
+//! The `toolcell` program.
+
+fn main() -> std::process::ExitCode {
+    toolcell_cli::main()
+}

@@ -1,1 +1,3 @@
-//! Serves toolcell tools over MCP.
+//! Serves a gate's tools to other programs.
+
+pub mod mcp;

@@ -1,0 +1,91 @@
+//! The commands and flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands::{approvals, audit, call, calls, secret};
+
+/// Lets AI agents use tools nobody has vetted: every call runs in a fresh WebAssembly sandbox.
+#[derive(Parser)]
+#[command(name = "toolcell", version)]
+pub struct Cli {
+    #[command(flatten)]
+    pub globals: Globals,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// Use this config, trusted as given, instead of the nearest toolcell.toml
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Run as if started in this folder
+    #[arg(short = 'C', long, global = true, value_name = "FOLDER")]
+    pub directory: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Answer yes to every question about a call or its effects
+    #[arg(short, long, global = true)]
+    pub yes: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Call a tool
+    Call(call::Args),
+    /// List the tools that policy allows
+    Tools,
+    /// Show what a component offers and asks for, without granting it anything
+    Inspect {
+        /// A .wasm file, or builtin:NAME
+        file: String,
+    },
+    /// Explain what would be allowed, asked or denied, and by which rule
+    Why {
+        tool: String,
+        /// `read PATH`, `write PATH`, `delete PATH` or `METHOD URL`
+        effect: Vec<String>,
+    },
+    /// Serve the tools to an MCP client on stdin and stdout
+    Mcp {
+        /// Print the entry for the client's config instead
+        #[arg(long)]
+        print_config: bool,
+    },
+    /// Take back the file changes of a call or a run
+    Undo {
+        /// The id of the call or run
+        id: String,
+        /// List what would change, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// List and answer the questions that found nobody to ask
+    Approvals {
+        #[command(subcommand)]
+        command: Option<approvals::Command>,
+    },
+    /// List and resolve the calls whose request got no response
+    Calls {
+        #[command(subcommand)]
+        command: Option<calls::Command>,
+    },
+    /// Read or verify the record of every call
+    #[command(subcommand)]
+    Audit(audit::Command),
+    /// Store secrets for this project, to be used as `secret:NAME`
+    #[command(subcommand)]
+    Secret(secret::Command),
+    /// Show what the nearest toolcell.toml allows, and trust it
+    Trust {
+        /// Stop trusting it
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Delete undo data and results that are past their retention
+    Gc,
+}

@@ -1,0 +1,30 @@
+//! `toolcell mcp`
+
+use serde_json::json;
+use toolcell_core::{Error, Result};
+
+use crate::Exit;
+use crate::context::{Context, on_interrupt};
+
+pub async fn run(context: &Context, print_config: bool) -> Result<Exit> {
+    if print_config {
+        return client_entry(context).await;
+    }
+    // The terminal, if there is one, belongs to the client.
+    let gate = context.gate_for(context.trusted_project(None).await?).await?;
+    toolcell_server::mcp::serve_stdio(gate, context.globals.yes, on_interrupt()).await.map(|()| Exit::Success)
+}
+
+/// Clients start a server in a folder of their own choosing, so every path is given in full.
+async fn client_entry(context: &Context) -> Result<Exit> {
+    let project = context.project().await?;
+    let program =
+        std::env::current_exe().map_err(|cause| Error::config(format!("cannot find this program: {cause}")))?;
+    let (flag, path) = project.file().map_or(("--directory", project.root()), |file| ("--config", file));
+    let mut entry = json!({"command": program.to_string_lossy(), "args": [flag, path.to_string_lossy(), "mcp"]});
+    if std::env::var_os("TOOLCELL_HOME").is_some() {
+        entry["env"] = json!({"TOOLCELL_HOME": toolcell_gate::Home::find()?.state.to_string_lossy()});
+    }
+    let config = json!({"mcpServers": {"toolcell": entry}});
+    context.output.success(&config, || format!("{config:#}"))
+}

@@ -1,0 +1,116 @@
+//! What every command starts from: the flags, the trusted project, the store and the gate.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use toolcell_core::text::one_line;
+use toolcell_core::{Approver, Error, Result};
+use toolcell_gate::{Compiler, Gate, Home, Project};
+use toolcell_store::Store;
+
+use crate::args::Globals;
+use crate::output::Output;
+use crate::terminal::Terminal;
+
+pub struct Context {
+    pub globals: Globals,
+    pub output: Output,
+    store: OnceCell<Store>,
+}
+
+impl Context {
+    pub fn new(globals: Globals) -> Result<Self> {
+        if let Some(folder) = &globals.directory {
+            let moved = std::env::set_current_dir(folder);
+            moved.map_err(|cause| {
+                Error::config(format!("cannot enter {}: {cause}", folder.display())).hint("check `-C`")
+            })?;
+        }
+        Ok(Self { output: Output { json: globals.json }, globals, store: OnceCell::new() })
+    }
+
+    pub fn folder(&self) -> Result<PathBuf> {
+        std::env::current_dir().map_err(|cause| Error::config(format!("cannot use the current folder: {cause}")))
+    }
+
+    pub fn store(&self) -> Result<Store> {
+        if let Some(store) = self.store.get() {
+            return Ok(store.clone());
+        }
+        Home::find()?.store().map(|store| self.store.get_or_init(|| store).clone())
+    }
+
+    /// The project, trusted or not. It is for naming the project and for showing its config, never for acting on it.
+    pub fn unchecked_project(&self) -> Result<Project> {
+        let folder = self.folder()?;
+        match self.globals.config.clone().or_else(|| Project::search(&folder)) {
+            Some(file) => Project::load(&file),
+            None => Project::without_config(&folder),
+        }
+    }
+
+    /// The project, once the user trusts it. A config that was found rather than named could be a stranger's.
+    pub async fn project(&self) -> Result<Project> {
+        self.trusted_project(Terminal::open()).await
+    }
+
+    pub async fn trusted_project(&self, terminal: Option<Terminal>) -> Result<Project> {
+        let project = self.unchecked_project()?;
+        let Some(file) = project.file().filter(|_| self.globals.config.is_none()) else { return Ok(project) };
+        let store = self.store()?;
+        let Some(wider) = project.untrusted(&store).await? else { return Ok(project) };
+        let headline =
+            format!("{} asks for access that you have not trusted it with", one_line(&file.display().to_string()));
+        if let Some(terminal) = terminal
+            && terminal.agree(&headline, &wider, "Trust it?").await
+        {
+            return project.trust(&store).await.map(|()| project);
+        }
+        let shown: Vec<_> = wider.iter().take(20).map(|line| format!("\n  {}", one_line(line))).collect();
+        let more = if wider.len() > shown.len() {
+            format!("\n  and {} more", wider.len() - shown.len())
+        } else {
+            String::new()
+        };
+        Err(Error::config(format!("{headline}:{}{more}", shown.concat())).hint("read it, then run `toolcell trust`"))
+    }
+
+    pub async fn gate(&self) -> Result<Gate> {
+        self.gate_for(self.project().await?).await
+    }
+
+    pub async fn gate_for(&self, project: Project) -> Result<Gate> {
+        Gate::open(project, Home::find()?, self.store()?, compiler()).await
+    }
+
+    /// The person at the terminal, if there is one.
+    pub fn approver(&self) -> Option<Arc<dyn Approver>> {
+        Terminal::open().map(|terminal| Arc::new(terminal) as _)
+    }
+}
+
+/// This program, run again as a capped child.
+pub fn compiler() -> Compiler {
+    // On Linux this name still works after an upgrade has replaced the file.
+    let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
+    program.map_or(Compiler::InProcess, |program| Compiler::Child { program, argument: crate::COMPILE })
+}
+
+/// Cancelled by Ctrl-C or SIGTERM, so that a call can end in order. A second signal ends the process.
+pub fn on_interrupt() -> CancellationToken {
+    let token = CancellationToken::new();
+    if let (Ok(mut interrupt), Ok(mut terminate)) = (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
+        let stop = token.clone();
+        tokio::spawn(async move {
+            for _ in 0..2 {
+                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+                stop.cancel();
+            }
+            std::process::exit(130);
+        });
+    }
+    token
+}
