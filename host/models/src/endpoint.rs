@@ -211,8 +211,15 @@ impl Endpoint {
     fn transport_failure(&self, error: &reqwest::Error) -> Failure {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        let what = if error.is_connect() { "cannot connect to" } else { "lost the connection to" };
-        Failure::new(Reason::Connection, format!("{what} {}: {cause}", self.address().unwrap_or_default()))
+        let what =
+            if error.is_connect() || error.is_builder() { "cannot connect to" } else { "lost the connection to" };
+        let failure =
+            Failure::new(Reason::Connection, format!("{what} {}: {cause}", self.address().unwrap_or_default()));
+        if !cause.contains("certificate") {
+            return failure;
+        }
+        let hint = "check the server's certificate and the system's CA certificates; SSL_CERT_FILE names others";
+        Failure { should_retry: Some(false), ..failure.hint(hint) }
     }
 
     fn make_client(&self, url: &Url) -> Result<reqwest::Client, Failure> {
@@ -230,13 +237,7 @@ impl Endpoint {
         if self.is_loopback() {
             builder = builder.no_proxy();
         }
-        builder.build().map_err(|error| {
-            let failure = self.transport_failure(&error);
-            Failure {
-                should_retry: Some(false),
-                ..failure.hint("install the system's CA certificates, or set SSL_CERT_FILE")
-            }
-        })
+        builder.build().map_err(|error| self.transport_failure(&error))
     }
 
     /// Masks every stretch of the message that is also a stretch of a secret, so that a key is
