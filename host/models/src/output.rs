@@ -1,7 +1,9 @@
 //! Answers in JSON of a given shape.
 
+use std::fmt;
+
 use serde_json::Value;
-use toolcell_core::text::clip;
+use toolcell_core::schema::Schema;
 use toolcell_core::{Error, Result};
 
 use crate::Message;
@@ -9,19 +11,17 @@ use crate::draft::{MAX_DEPTH, is_too_deep};
 use crate::schema::{Constrained, constrain};
 
 /// A compiled JSON Schema for a model's final answer.
-#[derive(Debug)]
 pub struct OutputSchema {
     schema: Value,
-    validator: jsonschema::Validator,
+    validator: Schema,
     constrained: Option<Constrained>,
 }
 
 impl OutputSchema {
     /// Fails with `config` if `schema` is no JSON Schema.
     pub fn new(schema: Value) -> Result<Self> {
-        let options = jsonschema::options().with_pattern_options(jsonschema::PatternOptions::regex());
-        let validator = options.build(&schema).map_err(|error| {
-            Error::config(format!("the output schema is not valid: {}", clip(&error.to_string(), 300)))
+        let validator = Schema::compile(&schema).map_err(|cause| {
+            Error::config(format!("the output schema is not usable: {cause}"))
                 .hint("give a JSON Schema with no outside `$ref`, and no look-around in its patterns")
         })?;
         Ok(Self { constrained: constrain(&schema), schema, validator })
@@ -44,10 +44,7 @@ impl OutputSchema {
         if is_too_deep(&value, MAX_DEPTH) {
             return Err(format!("the answer is more than {MAX_DEPTH} levels deep"));
         }
-        self.validator.validate(&value).map_err(|error| {
-            let place = error.instance_path().to_string();
-            format!("at `/{}`: {}", clip(place.trim_start_matches('/'), 100), clip(&error.masked().to_string(), 400))
-        })?;
+        self.validator.check(&value)?;
         Ok(value)
     }
 
@@ -64,5 +61,11 @@ impl OutputSchema {
 
     pub(crate) fn constrained(&self) -> Option<&Constrained> {
         self.constrained.as_ref()
+    }
+}
+
+impl fmt::Debug for OutputSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("OutputSchema").field(&self.schema).finish()
     }
 }

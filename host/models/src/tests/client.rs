@@ -173,7 +173,7 @@ async fn structured_output_is_asked_for_twice_at_most() {
     let client = server.client(Api::OpenaiChat, "");
     let answer = client.structured(&Request::new(&history), &schema, &mut |_| {}).await.unwrap();
     assert_eq!((answer.value, answer.reply.spend().usage.output_tokens), (json!({"n": 2}), 10));
-    assert!(server.seen()[1].json()["messages"][3]["content"].as_str().unwrap().contains("`/n`"));
+    assert!(server.seen()[1].json()["messages"][3]["content"].as_str().unwrap().contains("`n`"));
     let failure = client.structured(&Request::new(&history), &schema, &mut |_| {}).await.unwrap_err();
     assert_eq!(
         (failure.reason, failure.spend().usage.output_tokens, server.seen().len()),
