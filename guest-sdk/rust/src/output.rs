@@ -70,7 +70,7 @@ pub struct Json<T>(pub T);
 /// A type that a tool can return.
 #[diagnostic::on_unimplemented(
     message = "a tool cannot return `{Self}`",
-    note = "return text, a number, a `#[data]` type, `Json<T>`, `Part` or `Vec<Part>`, or a `Result` of one"
+    note = "return text, a number, a `#[data]` type, `Json<T>`, a `Part`, a `Vec`, or a `Result` of one"
 )]
 pub trait IntoOutput {
     /// The parts of the result, or the failure.
@@ -89,6 +89,13 @@ impl<T: Serialize + JsonSchema> IntoOutput for Json<T> {
 
     fn output_schema() -> Option<Value> {
         crate::schema::output_schema::<T>()
+    }
+}
+
+/// A JSON array, as text.
+impl<T: Serialize> IntoOutput for Vec<T> {
+    fn into_output(self) -> Result<Vec<Part>> {
+        Ok(vec![Part::json(&self)?])
     }
 }
 

@@ -23,8 +23,6 @@ toolcell_sdk::component! {
 const PAGE: usize = 40_000;
 /// Characters quoted from a response that reports an error.
 const QUOTED: usize = 2000;
-/// Some APIs refuse a request without one.
-const USER_AGENT: &str = concat!("toolcell/", env!("CARGO_PKG_VERSION"));
 /// The response headers that tell a model something. So do those about rate limits.
 const MAIN_HEADERS: [&str; 8] =
     ["allow", "content-type", "etag", "last-modified", "link", "location", "retry-after", "www-authenticate"];
@@ -41,7 +39,7 @@ fn get(
     #[default(false)]
     raw: bool,
 ) -> Result<String> {
-    let mut response = http::get(url).header("user-agent", USER_AGENT).header("accept", "*/*").send()?;
+    let mut response = http::get(url).send()?;
     let body = Body::read(&mut response, !raw);
     if !(200..300).contains(&response.status()) {
         return Err(response.failure(body.as_ref().map_or("", |body| split(&body.text, QUOTED).0)));
@@ -72,7 +70,7 @@ fn request(
     /// Sent as it is. The content type is JSON if it looks like JSON, unless `headers` gives one.
     body: Option<&str>,
 ) -> Result<String> {
-    let mut request = http::request(method, url).header("user-agent", USER_AGENT).header("accept", "*/*");
+    let mut request = http::request(method, url);
     if let Some(body) = body.filter(|body| !body.is_empty()) {
         let is_json = serde_json::from_str(body).is_ok_and(|json: Value| json.is_object() || json.is_array());
         request =

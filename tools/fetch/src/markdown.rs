@@ -11,6 +11,9 @@ const MAX_DEPTH: usize = 200;
 const UNSEEN: [&str; 7] = ["canvas", "iframe", "script", "style", "svg", "template", "title"];
 
 pub fn convert(html: &str, url: &Url) -> Result<String> {
+    if is_far_too_deep(html) {
+        return Err(too_deep());
+    }
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
@@ -29,14 +32,33 @@ pub fn convert(html: &str, url: &Url) -> Result<String> {
         .add_handler(vec!["a", "img"], move |handlers: &dyn Handlers, element: &Element| link(handlers, element, &base))
         .add_handler(vec!["code", "pre"], code)
         .build();
-    let text = converter.convert(&tree).map_err(|_| {
-        Failure::new(format!("the page nests more than {MAX_DEPTH} elements; raw=true gives its HTML")).kind("too_deep")
-    })?;
+    let text = converter.convert(&tree).map_err(|_| too_deep())?;
     let title = first("title").filter(|title| title.parent().is_some_and(|parent| parent.tag_name() == Some("head")));
     let title = title.and_then(|title| Some(squeeze(&title.first_child()?.text()?))).unwrap_or_default();
     let text = unescape(text.trim());
     let has_title = title.is_empty() || text.lines().next().is_some_and(|line| line.contains(&title));
     Ok(if has_title || text.is_empty() { text } else { format!("Title: {title}\n\n{text}") })
+}
+
+fn too_deep() -> Failure {
+    Failure::new(format!("the page nests more than {MAX_DEPTH} elements; raw=true gives its HTML")).kind("too_deep")
+}
+
+/// The parser's time grows with the square of the depth, so a rough count comes first. It errs on the low side.
+fn is_far_too_deep(html: &str) -> bool {
+    const NESTING: [&str; 12] =
+        ["article", "b", "blockquote", "div", "em", "i", "ol", "section", "span", "strong", "table", "ul"];
+    let mut depth = 0usize;
+    html.split('<').skip(1).any(|tag| {
+        let name =
+            tag.split_once('>').and_then(|(inside, _)| inside.split_ascii_whitespace().next()).unwrap_or_default();
+        if name.starts_with('/') {
+            depth = depth.saturating_sub(1);
+        } else if NESTING.iter().any(|nesting| name.eq_ignore_ascii_case(nesting)) {
+            depth += 1;
+        }
+        depth > 10 * MAX_DEPTH
+    })
 }
 
 /// A link or image with an absolute address, or just its text where a model could not follow it.

@@ -85,8 +85,10 @@ fn what_cannot_be_shown_says_why() {
     assert!(failure.retryable && failure.message.ends_with("status 503: # Try later"), "{failure}");
     page(200, "image/png", *b"\x89PNG\0\0");
     assert!(get(URL, 0, false).unwrap_err().message.contains("not text (image/png)"));
-    page(200, "text/html", "<div>".repeat(300));
-    assert!(get(URL, 0, false).unwrap_err().message.contains("raw=true"));
+    for depth in [300, 500_000] {
+        page(200, "text/html", "<div>".repeat(depth));
+        assert!(get(URL, 0, false).unwrap_err().message.contains("raw=true"));
+    }
 }
 
 #[test]

@@ -5,14 +5,12 @@ use std::io;
 
 use globset::GlobMatcher;
 use memchr::{memchr, memrchr, memrchr_iter};
-use regex_automata::Input;
-use regex_automata::meta::{Cache, Regex};
 use toolcell_sdk::{Result, tool};
 
 use crate::error::Explain;
 use crate::page::{Page, one_line};
-use crate::pattern;
-use crate::source::{Source, char_start, count_lines, is_binary};
+use crate::pattern::{self, LineRegex};
+use crate::source::{Source, char_start, count_lines};
 use crate::sys::{Handle, Kind};
 use crate::walk::{Found, Visitor, Walk};
 
@@ -49,10 +47,8 @@ pub fn search(
     #[schemars(range(min = 1))]
     limit: usize,
 ) -> Result<String> {
-    let regex = pattern::line_regex(pattern, ignore_case)?;
     let mut searcher = Searcher {
-        cache: regex.create_cache(),
-        regex,
+        regex: LineRegex::new(pattern, ignore_case)?,
         filter: glob.filter(|glob| !glob.is_empty()).map(Filter::new).transpose()?,
         context: context.min(MAX_CONTEXT),
         page: Page::new(offset, limit),
@@ -93,8 +89,7 @@ impl Filter {
 }
 
 struct Searcher {
-    regex: Regex,
-    cache: Cache,
+    regex: LineRegex,
     filter: Option<Filter>,
     context: usize,
     page: Page,
@@ -131,7 +126,7 @@ impl Searcher {
     fn file(&mut self, file: &Handle, path: &str) -> io::Result<bool> {
         let mut source = Source::new(file);
         let mut buffer = source.next()?;
-        if is_binary(&buffer) {
+        if memchr(0, &buffer).is_some() {
             return Ok(false);
         }
         let mut cursor = Cursor { path, at: 0, line: 1, shown: 0, owed: 0 };
@@ -156,10 +151,7 @@ impl Searcher {
     /// Searches `bytes` from the cursor on. What is before the cursor serves as context.
     fn lines(&mut self, bytes: &[u8], cursor: &mut Cursor) {
         while cursor.at < bytes.len() && !self.page.is_full() {
-            let input = Input::new(bytes).range(cursor.at..).earliest(true);
-            // After the last line break, there is no line for an empty match to be in.
-            let hit = self.regex.search_half_with(&mut self.cache, &input).map(|hit| hit.offset());
-            let hit = hit.filter(|&hit| hit < bytes.len() || !bytes.ends_with(b"\n"));
+            let hit = self.regex.find(bytes, cursor.at);
             let start = hit.map_or(bytes.len(), |hit| memrchr(b'\n', &bytes[..hit]).map_or(0, |at| at + 1));
             while cursor.owed > 0 && cursor.at < start {
                 cursor.owed -= 1;

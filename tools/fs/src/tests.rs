@@ -180,12 +180,12 @@ fn search_shows_the_part_of_a_long_line_that_matches() {
 
 #[test]
 fn search_agrees_with_going_line_by_line() {
-    for seed in 0..40 {
+    for seed in 0..60 {
         let mut random = fastrand::Rng::with_seed(seed);
         let lines: Vec<String> = random_lines(&mut random).iter().map(|line| line.chars().take(90).collect()).collect();
         let ending = ["\n", "\r\n"][random.usize(..2)];
         let _folder = folder(&[("f", lines.join(ending) + ending)]);
-        let pattern = *random.choice(&["^aab", r"a\sb$", "^$", "a[^a]*😀😀😀😀", "^"]).unwrap();
+        let pattern = *random.choice(&["^aab", r"a\sb$", "^$", "a[^a]*😀😀😀😀", "^", r"\bab\b", r"\Bé b\b$"]).unwrap();
         let (regex, context) = (regex_automata::meta::Regex::new(pattern).unwrap(), random.usize(..4));
         let hits: Vec<_> = lines.iter().map(|line| regex.is_match(line)).collect();
         let near =

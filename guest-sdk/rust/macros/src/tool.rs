@@ -76,8 +76,8 @@ fn definition(options: TokenStream, function: &ItemFn) -> Result<TokenStream> {
             effect: #effect,
             input_schema: ::toolcell_sdk::__private::input_schema::<__Arguments>,
             output_schema: <#returned as ::toolcell_sdk::IntoOutput>::output_schema,
-            call: |json| {
-                let __arguments: __Arguments = ::toolcell_sdk::__private::arguments(json)?;
+            call: |__json| {
+                let __arguments: __Arguments = ::toolcell_sdk::__private::arguments(__json)?;
                 #output
             },
         }

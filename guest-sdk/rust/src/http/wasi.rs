@@ -93,7 +93,7 @@ impl Read for Body {
 fn explain(target: &str, code: ErrorCode) -> Failure {
     use ErrorCode::*;
     let (kind, retryable, cause) = match &code {
-        HttpRequestDenied => ("denied", false, "toolcell did not allow it; `denied` says why and what would allow it"),
+        HttpRequestDenied => ("denied", false, "toolcell did not allow it; only the user can grant access"),
         DestinationIpProhibited => ("denied", false, "the address is private, and no `http` rule names it"),
         DnsError(_) | DestinationNotFound => ("dns", false, "the host name does not resolve; check its spelling"),
         ConnectionRefused | DestinationUnavailable | DestinationIpUnroutable => {
