@@ -109,8 +109,7 @@ impl Agent {
             None => session::History::default(),
         };
         let (history, problems) = repair(history);
-        let problems = [earlier.problems, problems].concat();
-        if let Some(problem) = problems.first().filter(|_| self.config.context.strict) {
+        if let Some(problem) = earlier.problems.iter().chain(&problems).next().filter(|_| self.config.context.strict) {
             return Err(Error::config(format!("the history is broken: {problem}")).hint(
                 "resume or undo the turn that did not end, or turn `agent.context.strict` off to have it repaired",
             ));
@@ -131,6 +130,7 @@ impl Agent {
 
         let mut driver = Driver::new(self, controls, Journal::new(&self.store, lock, number, 1), state);
         driver.audience.tell(Update::Recorded(&first));
+        // A session's cancelled turn is no news, and would be brought up at every later turn.
         if let Some(problem) = problems.first() {
             driver.warn("repair", || format!("the history was repaired: {problem}"))?;
         }

@@ -65,7 +65,7 @@ pub(crate) fn meters(budget: &Budget, state: &State) -> impl Iterator<Item = Met
 }
 
 /// A cost budget that the user set must not count an unknown price as zero.
-pub(crate) fn check_prices<'a>(budget: &Budget, mut models: impl Iterator<Item = &'a ModelInfo>) -> Result<()> {
+pub fn check_prices<'a>(budget: &Budget, mut models: impl Iterator<Item = &'a ModelInfo>) -> Result<()> {
     let Some(model) = models.find(|model| budget.cost.is_some() && model.price.is_none()) else { return Ok(()) };
     let (provider, id) = (model.provider(), toolcell_core::text::toml_string(model.id()));
     Err(Error::config(format!("`agent.budget.cost` cannot be kept, since the price of `{}` is unknown", model.name))

@@ -35,6 +35,8 @@ pub struct Globals {
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Agent(crate::agent::Command),
     /// Call a tool
     Call(call::Args),
     /// List the tools that policy allows

@@ -1,5 +1,6 @@
 //! The `toolcell` command line.
 
+mod agent;
 mod args;
 mod commands;
 mod context;
@@ -78,6 +79,7 @@ fn run(cli: Cli) -> Result<Exit> {
 
 async fn dispatch(context: &Context, command: Command) -> Result<Exit> {
     match command {
+        Command::Agent(command) => agent::run(context, command).await,
         Command::Call(args) => commands::call::run(context, args).await,
         Command::Tools => commands::tools::list(context).await,
         Command::Inspect { file } => commands::tools::inspect(context, file).await,

@@ -69,6 +69,12 @@ impl Project {
         Self { id: root.display().to_string(), root, file, config, dotenv, env }
     }
 
+    /// The project as if it had no `.env`.
+    #[must_use]
+    pub fn without_dotenv(self) -> Self {
+        Self::new(self.root, self.file, self.config, vec![])
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }
