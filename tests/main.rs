@@ -1,5 +1,6 @@
 //! Drives the real binary with real components, real SQLite and real servers on loopback.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod agent;
 mod prebuilt;
 mod support;
