@@ -107,7 +107,8 @@ fn with_no_config_the_key_that_is_set_picks_the_model() {
 #[test]
 fn a_hostile_model_is_answered_within_bounds() {
     let echo = json!({"text": "x"});
-    let ids = calls(&[("", "probe_echo", echo.clone()), ("a", "probe_echo", echo.clone()), ("a", "nope", echo.clone())]);
+    let ids =
+        calls(&[("", "probe_echo", echo.clone()), ("a", "probe_echo", echo.clone()), ("a", "nope", echo.clone())]);
     let many: Vec<_> = (0..3000).map(|n| n.to_string()).collect();
     let flood = calls(&many.iter().map(|id| (id.as_str(), "probe_echo", echo.clone())).collect::<Vec<_>>());
     let model = model(&[ids, flood, says("done")]);

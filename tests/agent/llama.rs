@@ -32,12 +32,11 @@ fn ask_completes_a_tool_round_trip() {
     });
     for api in ["openai-chat", "openai-responses", "anthropic"] {
         let agent = agent(&format!("http://127.0.0.1:{port}"), "max_output_tokens = 200\nbudget.model_calls = 3");
-        let grants = "read = ['data']\n[policy]\nallow = ['kit_peek']";
+        let grants = "env = { REGION = 'Normandy' }\n[policy]\nallow = ['kit_env']";
         let project = Project::kit(&format!("{grants}\n{}", agent.replace("openai-chat", api)));
-        project.put("data/weather", "It is sunny in Paris.");
         // A model this small calls a tool only when told exactly how.
-        let reply = project.run(&["ask", "Call kit_peek with path data/weather. Reply only with <tool_call>."]);
+        let reply = project.run(&["ask", "Call kit_env. Reply only with <tool_call>."]);
         assert_eq!(reply.ok()["calls"][0]["ok"], true, "{api}: {reply:#?}");
-        assert_has(reply.field("output"), "sunny");
+        assert_has(reply.field("output"), "Normandy");
     }
 }

@@ -8,7 +8,7 @@ use crate::support::{CRASHED, Project, Reply, assert_has, section, until};
 /// Reads twice, pays, edits a file, and answers. It goes by the transcript, so it can be asked twice.
 fn errand(api: &Server) -> Server {
     let echo = |id| (id, "kit_echo", json!({ "text": id }));
-    let pay = ("c", "kit_post", json!({"url": api.at("/pay"), "body": "5"}));
+    let pay = ("c", "kit_post", json!({"url": api.at("/api/pay"), "body": "5"}));
     let edit = ("d", "fs_edit", json!({"path": "data/tally", "old": "end", "new": "+1 end"}));
     let replies = [calls(&[echo("a"), echo("b"), pay]), calls(&[edit]), says("done")];
     Server::start(move |request| replies[request.body.matches(r#""role":"assistant""#).count()].clone())
@@ -117,7 +117,7 @@ fn one_process_drives_a_run_until_it_is_stopped() {
     interrupt(first.id());
     let stopped = Reply::of(first);
     assert_has(stopped.fails("cancelled"), "resume r");
-    assert_eq!(stopped.field("run_id"), "r");
+    assert_eq!((stopped.field("run_id"), &stopped.json["unanswered_requests"]), ("r", &json!(1)));
 
     let mut second = project.start(&["resume", "r"]);
     until(|| model.seen().len() == 2);

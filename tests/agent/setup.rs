@@ -41,7 +41,9 @@ fn the_wizard_sets_up_a_server_and_a_folder() {
     let (model, project) = (model(&[says("done")]), unconfigured());
     let mut terminal = Terminal::start(project.bare(&["init"]));
     let url = model.at("/v1");
-    for (question, answer) in [("Which model", "qwen"), ("Which model", "my/qwen"), ("address", &url), ("folder", "out")] {
+    for (question, answer) in
+        [("Which model", "qwen"), ("Which model", "my/qwen"), ("address", &url), ("folder", "out")]
+    {
         terminal.wait_for(question);
         terminal.type_line(answer);
     }
@@ -70,9 +72,10 @@ fn doctor_gives_a_fix_for_each_failure() {
     let project = Project::probe(&format!("{secret}\n[tools.gone]\nsource = 'gone.wasm'\n{agent}"));
     let reply = project.run(&["doctor"]);
     reply.fails("config");
-    let failed: Vec<&Value> = reply.json["checks"].as_array().unwrap().iter().filter(|c| c["status"] == "failed").collect();
+    let failed: Vec<&Value> =
+        reply.json["checks"].as_array().unwrap().iter().filter(|c| c["status"] == "failed").collect();
     let names: Vec<_> = failed.iter().map(|check| &check["name"]).collect();
-    assert_eq!(names, ["tools.gone", "tools.probe", "model", "fallback"]);
+    assert_eq!(names, ["tools", "tools.probe", "model", "fallback"]);
     assert!(failed.iter().all(|check| check["fix"].is_string()));
 }
 

@@ -146,7 +146,7 @@ impl<'a> Driver<'a> {
             Err(error) => Err(self.agent.redact_error(error)),
         };
         let max_text = usize::try_from(self.agent.config.context.tool_result.0).unwrap_or(usize::MAX);
-        let content = result::for_model(result, &denied, max_text);
+        let content = result::for_model(result, &denied, &effects, max_text);
         let call_id = Some(call_id).filter(|id| !id.is_empty());
         let end = ToolEnd { index, tool, call_id, content, error, replayed, denied, effects, duration_ms };
         self.record(Event::ToolFinished(end))

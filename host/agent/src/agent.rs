@@ -13,7 +13,7 @@ use toolcell_models::{Client, Message, ModelInfo, Settings};
 use toolcell_store::runs::Owner;
 use toolcell_store::{Store, new_id};
 
-use crate::driver::Driver;
+use crate::driver::{Driver, cancelled};
 use crate::event::FORMAT;
 use crate::journal::{self, Journal};
 use crate::repair::repair;
@@ -102,7 +102,7 @@ impl Agent {
         }
         self.redact_parts(&mut prompt);
         history.iter_mut().for_each(|message| self.redact_message(message));
-        let setup = self.setup().await?;
+        let setup = self.setup(&controls).await?;
 
         let earlier = match &session {
             Some(name) => session::recall(&self.store, &self.owner, name, &self.config.session).await?,
@@ -146,7 +146,7 @@ impl Agent {
         if state.report.status == Status::Completed {
             return Ok(state.report);
         }
-        let setup = self.setup().await?;
+        let setup = self.setup(&controls).await?;
         let journal = Journal::new(&self.store, lock, run.number(), run.records().len() as u64);
         let mut driver = Driver::new(self, controls, journal, state);
         driver.record(Event::Resumed)?;
@@ -158,7 +158,7 @@ impl Agent {
         self.client.models().iter().map(|model| model.info())
     }
 
-    async fn setup(&self) -> Result<Setup> {
+    async fn setup(&self, controls: &Controls) -> Result<Setup> {
         let AgentConfig { instructions, temperature, max_output_tokens, effort, budget, .. } = &self.config;
         budget::check_prices(budget, self.models())?;
         let mut system = instructions.clone().filter(|text| !text.trim().is_empty());
@@ -168,7 +168,8 @@ impl Agent {
             models: self.models().map(|model| model.name.clone()).collect(),
             system,
             settings: Settings { temperature: *temperature, max_output_tokens, effort: *effort },
-            tools: self.toolbox.tools().await?,
+            // A component may have to be compiled first, which can take a while.
+            tools: controls.cancel.run_until_cancelled(self.toolbox.tools()).await.ok_or_else(cancelled)??,
         })
     }
 

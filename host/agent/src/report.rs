@@ -34,6 +34,8 @@ pub struct Report {
     pub usage: Usage,
     /// US dollars, or `None` if the cost of any reply is unknown.
     pub cost_usd: Option<f64>,
+    /// Requests with no stored outcome, as after Ctrl-C. The provider may bill them; `usage` and the cost leave them out.
+    pub unanswered_requests: u64,
     /// Time spent parked or waiting for a person is not counted.
     pub duration_ms: u64,
     /// In the order in which they finished.
@@ -58,6 +60,7 @@ impl Default for Report {
             cycles: 0,
             usage: Usage::default(),
             cost_usd: Some(0.0),
+            unanswered_requests: 0,
             duration_ms: 0,
             calls: Vec::new(),
             warnings: Vec::new(),

@@ -1,13 +1,13 @@
 //! A tool's result, as the model is shown it.
 
 use toolcell_core::text::clip;
-use toolcell_core::{Denial, Output, Part, Result};
+use toolcell_core::{Action, Denial, Output, Part, Result};
 
 /// Images and documents in one result, in base64. They are sent again with every later request.
 const MAX_MEDIA_BYTES: usize = 8 << 20;
 /// Each part has a cost of its own, however empty it is.
 const MAX_PARTS: usize = 256;
-const MAX_DENIALS_SHOWN: usize = 10;
+const MAX_LISTED: usize = 10;
 /// The most of a resource's address or of a MIME type that is kept.
 const MAX_LABEL_BYTES: usize = 1024;
 /// An error keeps this much even under a lower cap, since the model needs it to go on.
@@ -16,20 +16,24 @@ const MIN_ERROR_BYTES: usize = 1024;
 pub(crate) const REMOVED: &str = "[This result was removed to fit the context window.]";
 
 /// The result or the error, within `max_text` bytes, and then what the tool was refused.
-pub(crate) fn for_model(result: Result<Output>, denied: &[Denial], max_text: usize) -> Vec<Part> {
+pub(crate) fn for_model(result: Result<Output>, denied: &[Denial], effects: &[Action], max_text: usize) -> Vec<Part> {
+    // A second try would have a new key, so only the model can keep these from happening twice.
+    let sent = list("[Before it failed, the call had already done this. Do not repeat it.]", effects);
+    let sent = sent.filter(|_| result.is_err());
     let mut parts = match result {
         Ok(output) if output.content.is_empty() => vec![Part::text("[The call succeeded, with no output.]")],
         Ok(output) => cap(output.content, max_text, MAX_MEDIA_BYTES),
         Err(error) => vec![Part::text(clip(&error.to_string(), max_text.max(MIN_ERROR_BYTES)))],
     };
-    if !denied.is_empty() {
-        let mut lines: Vec<_> = denied.iter().take(MAX_DENIALS_SHOWN).map(|denial| format!("- {denial}")).collect();
-        if denied.len() > MAX_DENIALS_SHOWN {
-            lines.push(format!("- and {} more", denied.len() - MAX_DENIALS_SHOWN));
-        }
-        parts.push(Part::text(format!("[Access was denied. Only the user can grant it.]\n{}", lines.join("\n"))));
-    }
+    parts.extend(sent.into_iter().chain(list("[Access was denied. Only the user can grant it.]", denied)));
     parts
+}
+
+fn list(headline: &str, items: &[impl std::fmt::Display]) -> Option<Part> {
+    let line = |item| format!("\n- {}", clip(&format!("{item}"), 2 * MAX_LABEL_BYTES));
+    let more = (items.len() > MAX_LISTED).then(|| format!("\n- and {} more", items.len() - MAX_LISTED));
+    let lines: String = items.iter().take(MAX_LISTED).map(line).chain(more).collect();
+    (!items.is_empty()).then(|| Part::text(format!("{headline}{lines}")))
 }
 
 /// What the context guard leaves of a result.
@@ -81,7 +85,7 @@ mod tests {
     use super::*;
 
     fn shown(content: Vec<Part>, max: usize) -> Vec<Part> {
-        for_model(Ok(Output { content, structured: None }), &[], max)
+        for_model(Ok(Output { content, structured: None }), &[], &[], max)
     }
 
     #[test]
@@ -97,6 +101,16 @@ mod tests {
         let image = |bytes| Part::Image { data: "A".repeat(bytes), mime_type: "image/png".into() };
         let parts = shown(vec![image(MAX_MEDIA_BYTES + 1), image(100)], 4);
         assert_eq!((parts.len(), &parts[0]), (2, &image(100)));
+    }
+
+    #[test]
+    fn a_failed_call_names_the_requests_that_it_had_sent() {
+        let sent = [Action::Request { method: "POST".into(), url: "https://a.example/pay".into(), status: Some(200) }];
+        let parts = for_model(Err(toolcell_core::Error::config("broke")), &[], &sent, 100);
+        assert!(
+            matches!(&parts[1], Part::Text { text } if text.ends_with("- POST https://a.example/pay")),
+            "{parts:?}"
+        );
     }
 
     #[test]

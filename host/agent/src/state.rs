@@ -83,6 +83,12 @@ impl State {
 
     pub fn apply(&mut self, record: &Record) -> Result<()> {
         self.report.duration_ms = record.elapsed_ms;
+        let unanswered = &mut self.report.unanswered_requests;
+        match record.event {
+            Event::Requested { .. } => *unanswered += 1,
+            Event::Replied { .. } | Event::ModelFailed { .. } => *unanswered = unanswered.saturating_sub(1),
+            _ => {}
+        }
         match &record.event {
             Event::Started(start) => {
                 let history = [std::mem::take(&mut self.history), start.history.clone()].concat();

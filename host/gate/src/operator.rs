@@ -35,6 +35,7 @@ pub struct Collected {
     pub results: usize,
     pub requests: usize,
     pub arguments: usize,
+    pub runs: usize,
     pub cache_bytes: u64,
 }
 
@@ -105,6 +106,7 @@ impl Gate {
         let results = store.collect_results(project, before(retention.results)).await?;
         let requests = store.collect_requests(project, before(retention.results.max(retention.undo))).await?;
         let arguments = store.collect_arguments(project, before(retention.results)).await?;
+        let runs = store.collect_runs(project, before(retention.results)).await?;
 
         let _turn = self.turn_to_commit().await?;
         let undo = store.collect_commits(project, before(retention.undo)).await?;
@@ -116,7 +118,7 @@ impl Gate {
             keep_only(&gate.0.home.parked(), &approvals, Duration::from_secs(3600));
             Ok(gate.0.sandbox.collect(UNUSED_CODE))
         });
-        Ok(Collected { undo, results, requests, arguments, cache_bytes: cache_bytes.await? })
+        Ok(Collected { undo, results, requests, arguments, runs, cache_bytes: cache_bytes.await? })
     }
 
     /// Collects once a day, so that retention holds without anybody running `gc`.

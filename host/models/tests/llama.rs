@@ -3,8 +3,8 @@
 #![cfg(test)]
 
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
+use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,22 +22,9 @@ struct Server {
 
 impl Server {
     fn start() -> Self {
-        let dir = std::env::var_os("TOOLCELL_COUNTERPARTS").map(|dir| PathBuf::from(dir).join("llama"));
-        let dir = dir.filter(|dir| dir.join("model.gguf").exists());
-        let dir = dir.expect("set TOOLCELL_COUNTERPARTS, and run `.ci/install-llama $TOOLCELL_COUNTERPARTS/llama`");
-        // The model's own template drops the tools without a word.
-        let template = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/counterparts/llama/tools.jinja");
+        let serve = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/counterparts/llama/serve");
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let process = Command::new(dir.join("env/bin/llama-server"))
-            .args(["--host", "127.0.0.1", "--port", &port.to_string(), "-c", &WINDOW.to_string()])
-            .args(["--offline", "--no-ui", "-np", "1", "-t", "1", "--temp", "0", "--jinja", "--chat-template-file"])
-            .arg(template)
-            .arg("-m")
-            .arg(dir.join("model.gguf"))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .expect("cannot start llama-server; run `.ci/install-llama` again");
+        let process = Command::new(serve).args([port.to_string(), WINDOW.to_string()]).spawn().unwrap();
         Self { process, port }
     }
 

@@ -10,7 +10,6 @@ use tokio::signal::ctrl_c;
 use toolcell_agent::{CancellationToken, Report, Run, Status, Task, check_name};
 use toolcell_core::text::{clip, nearest, one_line};
 use toolcell_core::{Code, Error, Result};
-use toolcell_models::Spend;
 use toolcell_store::new_id;
 
 use super::ask::{conclude, result_json};
@@ -203,13 +202,11 @@ impl Chat<'_> {
     /// Turns that were taken back or failed were paid for too.
     async fn cost(&self) -> Result<()> {
         let (owner, store) = (&self.runner.owner, self.runner.gate.store());
-        let (mut model_calls, mut tool_calls, mut spend) = (0, 0, Spend::default());
+        let mut reports = Vec::new();
         for (run, _) in store.session_runs(owner, &self.session).await? {
-            let report = Run::load(store, owner, run).await?.report()?;
-            (model_calls, tool_calls) = (model_calls + report.model_calls, tool_calls + report.tool_calls);
-            spend += report.spend();
+            reports.push(Run::load(store, owner, run).await?.report()?);
         }
-        note(format_args!("This session: {}", totals(model_calls, tool_calls, spend)));
+        note(format_args!("This session: {}", totals(&reports)));
         Ok(())
     }
 

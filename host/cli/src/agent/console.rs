@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use toolcell_agent::{Event, Report, Sink, ToolEnd, Update};
 use toolcell_core::text::{clip, harmless, one_line};
 use toolcell_core::{Action, Observer, Part, Result};
-use toolcell_models::{Delta, Event as Attempt, Spend, ToolCall};
+use toolcell_models::{Delta, Event as Attempt, Spend, ToolCall, Usage};
 
 use crate::context::Context;
 use crate::output::{CYAN, Commentary, DIM, RED, YELLOW, note, print_data};
@@ -65,7 +65,7 @@ impl Console {
             print_data(if answer.is_empty() || answer.ends_with('\n') { "" } else { "\n" })?;
         }
         if !self.quiet {
-            let totals = totals(report.model_calls, report.tool_calls, report.spend());
+            let totals = totals(std::slice::from_ref(report));
             note(format_args!(
                 "{DIM}run {} · {totals} · {:.1} s{DIM:#}",
                 report.run_id,
@@ -174,17 +174,19 @@ pub fn effect_line(effect: &Action) -> String {
     format!("  {DIM}{effect}{DIM:#}")
 }
 
-/// Such as "2 model calls · 1 tool call · 20 tokens in, 10 out · $0.0001".
-pub fn totals(model_calls: u64, tool_calls: u64, Spend { usage, cost }: Spend) -> String {
-    let cached =
-        if usage.cache_read_tokens > 0 { format!(" ({} cached)", usage.cache_read_tokens) } else { String::new() };
+/// Of one run or several, such as "2 model calls · 1 tool call · 20 tokens in, 10 out · $0.0001".
+pub fn totals(reports: &[Report]) -> String {
+    let sum = |field: fn(&Report) -> u64| reports.iter().map(field).sum::<u64>();
+    let mut spend = Spend::default();
+    reports.iter().for_each(|report| spend += report.spend());
+    let Usage { input_tokens, output_tokens, cache_read_tokens, .. } = spend.usage;
+    let cached = if cache_read_tokens > 0 { format!(" ({cache_read_tokens} cached)") } else { String::new() };
+    let at_least = if sum(|report| report.unanswered_requests) > 0 { "at least " } else { "" };
     format!(
-        "{} · {} · {} tokens in{cached}, {} out · {}",
-        count(model_calls, "model call"),
-        count(tool_calls, "tool call"),
-        usage.input_tokens,
-        usage.output_tokens,
-        cost.map_or("cost unknown".into(), |cost| format!("${cost:.4}"))
+        "{} · {} · {input_tokens} tokens in{cached}, {output_tokens} out · {}",
+        count(sum(|report| report.model_calls), "model call"),
+        count(sum(|report| report.tool_calls), "tool call"),
+        spend.cost.map_or("cost unknown".into(), |cost| format!("{at_least}${cost:.4}"))
     )
 }
 

@@ -93,11 +93,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         .as_ref()
         .map_or("none, so `fs` reads this folder and `time` tells the time".into(), |file| file.display().to_string());
     let project = findings.add("config", loaded.map(|project| (project, source)));
-    let store = context.store().and_then(|_| Ok(((), Home::find()?.state.display().to_string())));
-    let has_store = findings.add("store", store).is_some();
+    let home = context.store().and_then(|_| Home::find());
+    let home = findings.add("store", home.map(|home| (home.clone(), home.state.display().to_string())));
     if let Some(project) = project {
-        if has_store {
+        if let Some(home) = home {
             tools(context, &project, &mut findings).await;
+            secrets(&project, &home, &mut findings);
         }
         models(&project, args.call, &mut findings).await;
     }
@@ -132,11 +133,14 @@ async fn tools(context: &Context, project: &Project, findings: &mut Findings) {
     for ((name, section), tools) in project.config.sections().zip(gate.sections().await) {
         let found = tools.map(|tools| format!("{} from {}", count(tools.len() as u64, "tool"), section.source));
         findings.check(format!("tools.{name}"), found);
-        for secret in &section.secrets {
-            findings.check(
-                format!("tools.{name}"),
-                gate.secrets().check(&secret.from).map(|()| format!("{} is set", secret.from)),
-            );
+    }
+}
+
+fn secrets(project: &Project, home: &Home, findings: &mut Findings) {
+    let secrets = home.secrets(project);
+    for (name, section) in project.config.sections() {
+        for from in section.secrets.iter().map(|secret| &secret.from) {
+            findings.check(format!("tools.{name}"), secrets.check(from).map(|()| format!("{from} is set")));
         }
     }
 }

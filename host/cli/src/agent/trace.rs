@@ -58,7 +58,7 @@ pub async fn show(context: &Context, project: &Project, run: &Run, requests: boo
         ))
     };
     run.replay(&store, visit).await?;
-    print(&totals(report.model_calls, report.tool_calls, report.spend())).map(|()| Exit::Success)
+    print(&totals(&[report])).map(|()| Exit::Success)
 }
 
 fn body(providers: &Providers, model: &str, request: &Request<'_>) -> Result<Value> {
