@@ -1,0 +1,5 @@
+"""Imported only during a call."""
+
+import os
+
+REGION = os.environ["REGION"]
