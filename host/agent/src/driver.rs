@@ -71,13 +71,13 @@ impl<'a> Driver<'a> {
             let mut steps = std::pin::pin!(self.steps(setup));
             tokio::select! {
                 biased;
-                result = &mut steps => result,
                 // The steps are not dropped: a call that is under way has an outcome to journal.
                 error = time_up => {
                     late = Some(error);
                     halt.cancel();
                     steps.await
                 }
+                result = &mut steps => result,
             }
         };
         let error = result.err().map(|error| late.filter(|_| error.code == Code::Cancelled).unwrap_or(error));

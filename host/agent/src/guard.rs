@@ -62,11 +62,11 @@ pub(crate) fn prune(transcript: &Transcript, target: u64, limit: u64) -> Option<
     if total > target && tokens[question + 1..latest].iter().sum::<u64>() > note {
         let before = total;
         total += note;
-        for position in question + 1..latest {
+        for (position, size) in tokens.iter().enumerate().take(latest).skip(question + 1) {
             if total <= target && total < before && is_reply(&position) {
                 break;
             }
-            total -= tokens[position];
+            total -= size;
             pruning.steps += 1;
         }
     }

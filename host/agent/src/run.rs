@@ -28,7 +28,7 @@ impl Run {
     pub async fn load(store: &Store, owner: &Owner, name: RunRef) -> Result<Self> {
         // Looked at first, so that a run that ends meanwhile is not taken for a dead one.
         let driven = store.is_driven(owner, &name.id).await?;
-        let records = read(store, name.number).await?;
+        let records = read(store, name.number).await.map_err(|error| error.at(format_args!("run `{}`", name.id)))?;
         if !matches!(records.first(), Some(Record { event: Event::Started(_), .. })) {
             return Err(not_found(&name.id));
         }

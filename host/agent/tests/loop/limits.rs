@@ -71,6 +71,15 @@ async fn time_runs_out_inside_a_reply_or_a_call() {
 }
 
 #[tokio::test]
+async fn a_resume_starts_no_call_once_the_time_is_spent() {
+    let rig = Rig::new([calls(&[("t_write", json!({"do": "hang"}))])]);
+    let stopped = rig.ask("budget.time = '50ms'").await;
+    let started = rig.tools.keys.lock().len();
+    assert_eq!(failure(&rig.resume("budget.time = '50ms'", &stopped).await), "budget/time");
+    assert_eq!(rig.tools.keys.lock().len(), started);
+}
+
+#[tokio::test]
 async fn rate_limits_span_runs() {
     for limit in ["model_calls = '2/h'", "tool_calls = '1/h'"] {
         let rig = Rig::new([read("a"), says("done"), read("b")]);

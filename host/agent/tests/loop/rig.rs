@@ -120,7 +120,7 @@ impl Toolbox for Tools {
         let fail = |code| Err(Error::new(code, "scripted"));
         let answer = self.answers.lock().get(text).copied();
         match (call.arguments["do"].as_str().unwrap_or_default(), answer) {
-            ("meet", _) => drop(self.pair.wait().await),
+            ("meet", _) => _ = self.pair.wait().await,
             ("hang", None) => {
                 call.cancel.unwrap().await;
                 outcome.result = fail(Code::Cancelled);

@@ -2,6 +2,7 @@ use serde_json::json;
 use toolcell_agent::{Run, Status, Task};
 use toolcell_models::{Failure, Reason};
 use toolcell_store::now;
+use toolcell_store::runs::append;
 
 use crate::rig::{Move, Rig, calls, read, says};
 
@@ -64,6 +65,24 @@ async fn a_pruned_run_resumes_after_its_history_was_deleted() {
     Run::delete(&rig.store, &rig.owner, &first.run_id).await.unwrap();
     assert_eq!(rig.resume("", &stopped).await.status, Status::Completed);
     assert_eq!(rig.sent(), ["q2", "", &long, "", "latest"]);
+}
+
+#[tokio::test]
+async fn a_journal_of_the_first_format_resumes_and_a_newer_one_is_refused() {
+    let rig = Rig::new([says("done")]);
+    let mut events: Vec<serde_json::Value> =
+        include_str!("format-1.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    let run = rig.store.create_run(&rig.owner, "old", None, &events[0]).await.unwrap().unwrap();
+    let rest = events.iter().zip(0..).skip(1).map(|(event, seq)| append(run, seq, event).unwrap());
+    assert!(rig.store.apply(rest.collect()).await.unwrap());
+    let report = rig.agent("").resume("old", Default::default()).await.unwrap();
+    assert_eq!((report.model_calls, report.tool_calls), (2, 2));
+    assert_eq!(rig.sent(), ["go", "", "stored", "b"]);
+    assert_eq!(*rig.tools.keys.lock(), [Some("run:old:n:3:1".into())]);
+
+    events[0]["format"] = 2.into();
+    rig.store.create_run(&rig.owner, "new", None, &events[0]).await.unwrap();
+    assert!(rig.agent("").resume("new", Default::default()).await.unwrap_err().message.contains("newer toolcell"));
 }
 
 #[tokio::test]

@@ -28,9 +28,9 @@ pub enum Command {
     /// Go on with a run that stopped, repeating no effect and no paid reply
     Resume(ask::ResumeArgs),
     /// List, show and delete runs
-    Runs(runs::Args),
+    Runs(setup::Lookup<runs::Command>),
     /// List, show and delete sessions
-    Sessions(sessions::Args),
+    Sessions(setup::Lookup<sessions::Command>),
     /// List known models, with their windows and prices
     Models {
         /// Only those whose name contains this

@@ -11,17 +11,8 @@ use crate::Exit;
 use crate::context::Context;
 use crate::output::{table, timestamp};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Option<Command>,
-    /// Those of `ask --standalone` in this folder
-    #[arg(long, global = true)]
-    standalone: bool,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the newest runs (the default)
     List {
         /// How many
@@ -41,7 +32,7 @@ enum Command {
 
 const USUAL_LIMIT: u32 = 20;
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit> {
     let project = setup::project(context, args.standalone).await?;
     let (store, owner) = (context.store()?, setup::owner(project.id()));
     match args.command.unwrap_or(Command::List { limit: USUAL_LIMIT }) {

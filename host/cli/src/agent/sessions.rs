@@ -16,17 +16,8 @@ use crate::Exit;
 use crate::context::Context;
 use crate::output::{BOLD, DIM, table, timestamp};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Option<Command>,
-    /// Those of `--standalone` runs in this folder
-    #[arg(long, global = true)]
-    standalone: bool,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the sessions, the most recent first (the default)
     List,
     /// Show a session's questions and answers
@@ -35,7 +26,7 @@ enum Command {
     Delete { name: String },
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit> {
     let project = setup::project(context, args.standalone).await?;
     let (store, owner) = (context.store()?, setup::owner(project.id()));
     let runs_of = async |name: &str| match store.session_runs(&owner, name).await? {

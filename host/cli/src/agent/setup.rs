@@ -46,6 +46,16 @@ pub struct Overrides {
     pub standalone: bool,
 }
 
+/// The arguments of a command that looks at what runs have left.
+#[derive(clap::Args)]
+pub struct Lookup<C: clap::Subcommand> {
+    #[command(subcommand)]
+    pub command: Option<C>,
+    /// Those of `--standalone` runs in this folder
+    #[arg(long, global = true)]
+    pub standalone: bool,
+}
+
 fn seconds_or_span(text: &str) -> Result<Span, String> {
     if text.parse::<f64>().is_ok() { format!("{text}s").parse() } else { text.parse() }
 }
