@@ -2,5 +2,16 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod agent;
+mod audit;
+mod bundled;
+mod calls;
+mod cells;
+mod config;
+mod confirm;
+mod files;
+mod keys;
+mod mcp;
 mod prebuilt;
+mod requests;
 mod support;
+mod values;

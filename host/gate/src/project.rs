@@ -165,7 +165,7 @@ fn read_dotenv(path: &Path) -> Vec<(String, String)> {
     let pairs = dotenvy::from_read_iter(text.as_bytes()).filter_map(|pair| match pair {
         Err(dotenvy::Error::LineParse(line, _)) => {
             // Only its number: the line may hold a secret.
-            let number = text.find(line.trim()).map_or(0, |at| text[..at].lines().count() + 1);
+            let number = text.find(line.trim()).map_or(0, |at| text[..at].matches('\n').count() + 1);
             tracing::warn!("{}:{number} is not used: write NAME=value, in quotes if it has spaces", path.display());
             None
         }
