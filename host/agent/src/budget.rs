@@ -8,6 +8,8 @@ use crate::state::State;
 
 /// Stands in for an unknown output limit. A server may refuse a limit above its own, so none higher is sent.
 const ASSUMED_MAX_OUTPUT: u64 = 8192;
+/// What a Claude model is asked for when no limit is set.
+const CLAUDE_MAX_OUTPUT: u64 = 32_000;
 
 /// The charges so far. Unlike a report, this holds estimates where a server reported no usage.
 #[derive(Default)]
@@ -113,7 +115,9 @@ pub(crate) fn allow_request<'a>(
         }
         output = output.min(room);
     }
-    let own = models.map(|model| model.max_output.unwrap_or(ASSUMED_MAX_OUTPUT)).min();
+    let assumed =
+        |model: &ModelInfo| if model.id().contains("claude") { CLAUDE_MAX_OUTPUT } else { ASSUMED_MAX_OUTPUT };
+    let own = models.map(|model| model.max_output.unwrap_or(assumed(model))).max();
     let usual = state.setup.settings.max_output_tokens.or(own).unwrap_or(ASSUMED_MAX_OUTPUT);
     Ok((output < usual as f64).then_some(output as u64))
 }

@@ -51,14 +51,26 @@ async fn list(context: &Context, store: &Store, owner: &Owner, limit: u32) -> Re
     let (mut fields, mut rows): (Vec<Value>, _) = (Vec::new(), Vec::new());
     for name in store.runs(owner, limit).await? {
         let run = Run::load(store, owner, name).await?;
-        let Report { run_id, status, session, model, model_calls, tool_calls, usage, cost_usd, .. } = run.report()?;
+        let Report {
+            run_id,
+            status,
+            session,
+            model,
+            model_calls,
+            tool_calls,
+            usage,
+            cost_usd,
+            unanswered_requests,
+            ..
+        } = run.report()?;
         let (started, prompt) = (timestamp(run.records()[0].at.cast_signed()), prompt_of(&run));
         fields.push(json!({
             "run_id": run_id, "status": status, "started": started, "session": session, "model": model,
             "model_calls": model_calls, "tool_calls": tool_calls, "usage": usage, "cost_usd": cost_usd,
             "prompt": clip(&prompt, 1000),
         }));
-        let cost = cost_usd.map_or("?".into(), |cost| format!("${cost:.4}"));
+        let more = if unanswered_requests > 0 { "+" } else { "" };
+        let cost = cost_usd.map_or("?".into(), |cost| format!("${cost:.4}{more}"));
         let gist = prompt.split_whitespace().flat_map(|word| word.chars().chain([' '])).take(60).collect();
         rows.push([run_id, status.to_string(), started, model_calls.to_string(), tool_calls.to_string(), cost, gist]);
     }
