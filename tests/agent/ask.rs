@@ -111,9 +111,10 @@ fn a_hostile_model_is_answered_within_bounds() {
         calls(&[("", "probe_echo", echo.clone()), ("a", "probe_echo", echo.clone()), ("a", "nope", echo.clone())]);
     let many: Vec<_> = (0..3000).map(|n| n.to_string()).collect();
     let flood = calls(&many.iter().map(|id| (id.as_str(), "probe_echo", echo.clone())).collect::<Vec<_>>());
-    let model = model(&[ids, flood, says("done")]);
+    let model = model(&[ids, flood]);
     let project = project(&model, "", "");
     let reply = project.run(&["ask", "go"]);
+    assert_has(reply.fails("model"), "more than 256 calls");
     assert_eq!((&reply.json["tool_calls"], project.records().len()), (&json!(3), 3), "{reply:?}");
     let second: Value = model.seen()[1].body.parse().unwrap();
     let results = &second["messages"].as_array().unwrap()[2..];

@@ -2,11 +2,11 @@
 
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Code, Error, Result};
-use toolcell_models::{Failure, Message, Reason, Stop};
+use toolcell_models::{Failure, Reason, Stop};
 
 use crate::driver::Driver;
 use crate::state::State;
-use crate::{Event, MAX_CALLS_PER_REPLY, Verdict};
+use crate::{Event, Verdict};
 
 impl Driver<'_> {
     pub(crate) fn evaluate(&mut self) -> Result<()> {
@@ -21,11 +21,6 @@ impl Driver<'_> {
 
 fn judge(state: &State) -> Result<Verdict> {
     let Some(step) = state.step.as_ref().filter(|step| step.results.is_empty()) else { return Ok(Verdict::Continue) };
-    if let Some(count) = step.refused_calls {
-        let note =
-            format!("[You made {count} tool calls at once, so none was run. The most is {MAX_CALLS_PER_REPLY}.]");
-        return Ok(Verdict::Correct { message: Message::user(note), reask: false });
-    }
     let (model, text) = (state.report.model.as_deref().unwrap_or_default(), step.turn.text());
     let fail = |kind: &str, message, hint| {
         Err(Error { kind: Some(kind.into()), ..Error::new(Code::Model, message).hint(hint) })

@@ -53,9 +53,6 @@ pub enum Event {
         /// What the budget is charged, if the server reported no usage.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         estimated: Option<Spend>,
-        /// How many calls it had, if they were too many. None is kept or run.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        refused_calls: Option<usize>,
     },
     ModelFailed {
         failure: Failure,

@@ -4,12 +4,28 @@ use toolcell_models::Message;
 
 use crate::Pruning;
 use crate::result::REMOVED;
-use crate::transcript::{BYTES_PER_TOKEN, STEPS_REMOVED, Transcript, estimate};
+use crate::transcript::{BYTES_PER_TOKEN, STEPS_REMOVED, Transcript, estimate, media_bytes};
 
 /// The least of a fresh result that is worth showing.
 const MIN_RESULT_TOKENS: u64 = 64;
 /// Covers the note that a cut result ends with.
 const NOTE_TOKENS: u64 = 32;
+
+/// Of images and documents in all results together. Providers refuse a request of more than about 32 MB.
+const MAX_MEDIA_BYTES: usize = 24 << 20;
+
+/// Once the results hold too much media, removes the oldest that have any, until half of the room is free.
+pub(crate) fn shed_media(transcript: &Transcript) -> Option<Pruning> {
+    let mut total = Some(transcript.media_bytes()).filter(|total| *total > MAX_MEDIA_BYTES)?;
+    let mut pruning = Pruning { question: transcript.question(), ..Pruning::default() };
+    for (position, bytes) in transcript.messages().iter().map(media_bytes).enumerate() {
+        if bytes > 0 && total > MAX_MEDIA_BYTES / 2 {
+            pruning.results.push((position, 0));
+            total -= bytes;
+        }
+    }
+    Some(pruning)
+}
 
 /// Brings the transcript down to `target` tokens, or as near as it can: old results go first, then the
 /// history, then the run's oldest steps. The question and the latest reply always stay, and that
@@ -114,6 +130,20 @@ mod tests {
             matches!(pruning, Pruning { ref results, steps: 0, history: 0, .. } if results.len() == 1),
             "{pruning:?}"
         );
+    }
+
+    #[test]
+    fn old_images_go_before_a_request_grows_too_large() {
+        let image = Part::Image { data: "A".repeat(7 << 20), mime_type: "image/png".into() };
+        let mut transcript = transcript(vec![], vec![step(&[10])]);
+        for _ in 0..4 {
+            assert_eq!(shed_media(&transcript), None);
+            transcript.push(step(&[0]).remove(0));
+            transcript.push(Message::tool("0", vec![image.clone()], false));
+        }
+        let pruning = shed_media(&transcript).unwrap();
+        transcript.prune(&pruning);
+        assert_eq!((pruning.results, transcript.media_bytes()), (vec![(4, 0), (6, 0), (8, 0)], 7 << 20));
     }
 
     #[test]

@@ -27,7 +27,6 @@ mod transcript;
 pub use agent::{Agent, Controls, Redact, Task, check_name};
 pub use budget::check_prices;
 pub use event::{Earlier, Event, Phase, Pruning, Record, Setup, Start, Status, ToolEnd, Verdict};
-pub use plan::MAX_CALLS_PER_REPLY;
 pub use report::{CallSummary, Report};
 pub use run::Run;
 pub use sink::{JsonLines, Sink, Update};

@@ -8,6 +8,8 @@ use crate::{Event, budget, guard};
 
 /// The room kept for the reply, when no output limit is set.
 const REPLY_TOKENS: u64 = 16_384;
+/// Above any real window. It keeps a server that accepts everything from growing a run without end.
+const ASSUMED_WINDOW: u64 = 4_000_000;
 /// Each recovery halves the transcript, so this many are enough for any window.
 const MAX_OVERFLOWS: u32 = 8;
 
@@ -28,10 +30,12 @@ impl Driver<'_> {
 
     fn guard_context(&mut self) -> Result<()> {
         let (context, model) = (&self.agent.config.context, self.agent.client.info());
-        let known = context.window.map(u64::from).or(model.window);
-        let Some(window) = known.into_iter().chain(self.learned_window).min().filter(|_| context.guard) else {
+        if !context.guard {
             return Ok(());
-        };
+        }
+        guard::shed_media(&self.state.transcript).map_or(Ok(()), |pruning| self.record(Event::Pruned(pruning)))?;
+        let known = context.window.map(u64::from).or(model.window);
+        let window = known.into_iter().chain(self.learned_window).min().unwrap_or(ASSUMED_WINDOW);
         let limit = window - self.state.setup.settings.max_output_tokens.unwrap_or(REPLY_TOKENS).min(window / 4);
         let estimate = self.state.estimate();
         if estimate > limit / 5 * 4 {

@@ -1,15 +1,12 @@
 //! Plan: gets the model's reply, from the cache or from the provider.
 
 use toolcell_core::{Digest, Error, Result};
-use toolcell_models::{Block, Reply, Spend, Stop, Usage};
+use toolcell_models::{Reply, Spend, Stop, Usage};
 use toolcell_store::runs;
 
 use crate::driver::{Driver, cancelled};
 use crate::transcript::estimate_turn;
 use crate::{Event, Record, Update};
-
-/// A reply with more calls than this has none of them run, and the model is told so.
-pub const MAX_CALLS_PER_REPLY: usize = 256;
 
 impl Driver<'_> {
     pub(crate) async fn plan(&mut self) -> Result<()> {
@@ -18,11 +15,11 @@ impl Driver<'_> {
         let mut cache_as = None;
         if let Some(lifetime) = agent.config.cache {
             let digest = self.request_digest()?;
-            if let Some(Record { event: Event::Replied { reply, refused_calls, .. }, .. }) =
+            if let Some(Record { event: Event::Replied { reply, .. }, .. }) =
                 agent.store.cached_reply(digest, lifetime.0).await?
             {
                 let reply = Reply { discarded: Vec::new(), ..reply };
-                return self.record(Event::Replied { reply, cached: true, estimated: None, refused_calls });
+                return self.record(Event::Replied { reply, cached: true, estimated: None });
             }
             cache_as = Some(digest);
         }
@@ -31,7 +28,7 @@ impl Driver<'_> {
         let (request, audience) = (self.state.request(), &*self.audience);
         let mut listener = |event: toolcell_models::Event<'_>| audience.tell(Update::Model(event));
         let answer = self.halt.run_until_cancelled(agent.client.complete(&request, &mut listener)).await;
-        let mut reply = match answer.ok_or_else(cancelled)? {
+        let reply = match answer.ok_or_else(cancelled)? {
             Ok(reply) => reply,
             Err(failure) => {
                 self.record(Event::ModelFailed { failure: failure.clone() })?;
@@ -40,14 +37,10 @@ impl Driver<'_> {
         };
         self.overflows = 0;
         let estimated = reply.usage.is_none().then(|| self.estimate_spend(&reply));
-        let refused_calls = Some(reply.turn.tool_calls().count()).filter(|count| *count > MAX_CALLS_PER_REPLY);
-        if refused_calls.is_some() {
-            reply.turn.blocks.retain(|block| matches!(block, Block::Text { .. }));
-        }
-        if let Some(digest) = cache_as.filter(|_| self.is_worth_caching(&reply) && refused_calls.is_none()) {
+        if let Some(digest) = cache_as.filter(|_| self.is_worth_caching(&reply)) {
             self.journal.with(runs::cache_reply(digest, self.journal.run, self.journal.seq));
         }
-        self.record(Event::Replied { reply, cached: false, estimated, refused_calls })
+        self.record(Event::Replied { reply, cached: false, estimated })
     }
 
     /// A reply that fails the run would fail every later try too.

@@ -50,15 +50,22 @@ pub(crate) fn text_of(part: &mut Part) -> Option<&mut String> {
     }
 }
 
+pub(crate) fn media_bytes(part: &Part) -> usize {
+    match part {
+        Part::Text { .. } => 0,
+        Part::Image { data, .. } | Part::Audio { data, .. } => data.len(),
+        Part::Resource { resource } => resource.blob.as_ref().map_or(0, String::len),
+    }
+}
+
 fn cap(parts: Vec<Part>, mut text_room: usize, mut media_room: usize) -> Vec<Part> {
     let (mut kept, mut cut) = (Vec::new(), 0);
     for mut part in parts {
-        let (media, labels) = match &mut part {
-            Part::Text { .. } => (0, [None, None]),
-            Part::Image { data, mime_type } | Part::Audio { data, mime_type } => (data.len(), [Some(mime_type), None]),
-            Part::Resource { resource } => {
-                (resource.blob.as_ref().map_or(0, String::len), [Some(&mut resource.uri), resource.mime_type.as_mut()])
-            }
+        let media = media_bytes(&part);
+        let labels = match &mut part {
+            Part::Text { .. } => [None, None],
+            Part::Image { mime_type, .. } | Part::Audio { mime_type, .. } => [Some(mime_type), None],
+            Part::Resource { resource } => [Some(&mut resource.uri), resource.mime_type.as_mut()],
         };
         labels.into_iter().flatten().for_each(|label| label.truncate(label.floor_char_boundary(MAX_LABEL_BYTES)));
         let text = text_of(&mut part);

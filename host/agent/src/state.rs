@@ -42,7 +42,6 @@ pub(crate) struct Step {
     pub seq: u64,
     pub turn: Turn,
     pub stop: Stop,
-    pub refused_calls: Option<usize>,
     /// One for each call.
     pub results: Vec<Option<Message>>,
 }
@@ -117,7 +116,7 @@ impl State {
             Event::Requested { max_output_tokens, .. } => {
                 (self.output_cap, self.next) = (*max_output_tokens, Phase::Plan)
             }
-            Event::Replied { reply, cached, estimated, refused_calls } => {
+            Event::Replied { reply, cached, estimated } => {
                 if let Some(usage) = reply.usage {
                     self.undercount = usage.input_tokens.saturating_sub(self.fixed_tokens + self.transcript.total());
                 }
@@ -135,8 +134,7 @@ impl State {
                 }
                 let results: Vec<_> = reply.turn.tool_calls().map(|_| None).collect();
                 self.next = if results.is_empty() { Phase::Evaluate } else { Phase::Act };
-                let (turn, stop, refused_calls) = (reply.turn.clone(), reply.stop, *refused_calls);
-                self.step = Some(Step { seq: record.seq, turn, stop, refused_calls, results });
+                self.step = Some(Step { seq: record.seq, turn: reply.turn.clone(), stop: reply.stop, results });
             }
             Event::ModelFailed { failure } => self.fail(failure),
             Event::ToolFinished(end) => self.finish_call(end)?,

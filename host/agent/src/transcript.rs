@@ -19,6 +19,8 @@ pub(crate) struct Transcript {
     messages: Vec<Message>,
     tokens: Vec<u64>,
     total: u64,
+    /// Of all tool results.
+    media_bytes: usize,
     /// The position of the run's own question. What comes before it is history.
     question: usize,
 }
@@ -43,6 +45,10 @@ impl Transcript {
         self.total
     }
 
+    pub fn media_bytes(&self) -> usize {
+        self.media_bytes
+    }
+
     pub fn question(&self) -> usize {
         self.question
     }
@@ -55,6 +61,7 @@ impl Transcript {
     pub fn push(&mut self, message: Message) {
         let tokens = estimate(&message);
         self.total += tokens;
+        self.media_bytes += media_bytes(&message);
         self.tokens.push(tokens);
         self.messages.push(message);
     }
@@ -93,12 +100,21 @@ impl Transcript {
         };
         self.messages.drain(..history);
         self.question -= history;
+        self.media_bytes = self.messages.iter().map(media_bytes).sum();
         self.forget_reasoning();
     }
 }
 
 pub(crate) const STEPS_REMOVED: &str =
     "[Your first steps on this task were removed to fit the context window. Their effects stand.]";
+
+/// The base64 in a tool's result, which costs far more bytes than tokens.
+pub(crate) fn media_bytes(message: &Message) -> usize {
+    match message {
+        Message::Tool(result) => result.content.iter().map(result::media_bytes).sum(),
+        _ => 0,
+    }
+}
 
 pub(crate) fn estimate(message: &Message) -> u64 {
     TOKENS_PER_MESSAGE

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use toolcell_agent::{Controls, MAX_CALLS_PER_REPLY, Run, Status, Task, Update};
+use toolcell_agent::{Controls, Run, Status, Task, Update};
 use toolcell_core::Code;
 use toolcell_models::{Failure, Reason, Stop};
 
@@ -132,15 +132,6 @@ async fn an_answer_that_misses_the_schema_is_asked_for_once_more() {
     let report = rig.run("", task.clone()).await;
     assert_eq!((report.output.unwrap().as_str(), report.structured), (r#"{"n":1}"#, Some(json!({"n": 1}))));
     assert_eq!((failure(&rig.run("", task).await).as_str(), rig.requests()), ("model/schema_mismatch", 4));
-}
-
-#[tokio::test]
-async fn a_flood_of_calls_is_neither_run_nor_kept() {
-    let rig = Rig::new([calls(&vec![("t_read", json!({})); MAX_CALLS_PER_REPLY + 1]), says("done")]);
-    let report = rig.ask("").await;
-    assert_eq!((report.tool_calls, rig.sent().len()), (0, 2));
-    assert!(rig.sent()[1].contains("257 tool calls"));
-    assert!(serde_json::to_string(rig.open(&report).await.records()).unwrap().len() < 2000);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use toolcell_agent::{Event, Report, Sink, ToolEnd, Update};
+use toolcell_agent::{Event, Report, Sink, Status, ToolEnd, Update};
 use toolcell_core::text::{clip, harmless, one_line};
 use toolcell_core::{Action, Observer, Part, Result};
 use toolcell_models::{Delta, Event as Attempt, Spend, ToolCall, Usage};
@@ -56,9 +56,14 @@ impl Console {
     /// Prints the answer unless it is on stdout already, and then the run's totals.
     pub fn finish(&self, report: &Report) -> Result<()> {
         let mut screen = self.screen.lock();
+        let was_mid_line = screen.open_line.is_some();
         screen.end_line();
         if self.json {
             return Ok(());
+        }
+        // The terminal has echoed `^C`, perhaps after a question.
+        if report.status == Status::Cancelled && !was_mid_line && io::stderr().is_terminal() {
+            note("");
         }
         if let Some(answer) = report.output.as_ref().filter(|_| screen.streamed != Some(Stream::Stdout)) {
             print_data(answer)?;

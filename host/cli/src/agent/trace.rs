@@ -101,7 +101,7 @@ fn describe(event: &Event, redactor: &Scrubber) -> (String, String) {
             alone(format!("shortened {} and dropped {}", count(results, "result"), count(messages, "message")))
         }
         Event::Requested { estimated_tokens, .. } => alone(format!("request of about {estimated_tokens} tokens")),
-        Event::Replied { reply, cached, refused_calls, .. } => {
+        Event::Replied { reply, cached, .. } => {
             let block = |block: &Block| match block {
                 Block::Text { text: said, .. } => text(said),
                 Block::Reasoning { text: thought, .. } => text(&format!("(reasoning) {thought}")),
@@ -114,12 +114,7 @@ fn describe(event: &Event, redactor: &Scrubber) -> (String, String) {
                 Some(usage) => format!(", {} tokens in, {} out", usage.input_tokens, usage.output_tokens),
                 None => String::new(),
             };
-            let refused =
-                refused_calls.map(|calls| format!(", with {calls} calls that were refused")).unwrap_or_default();
-            (
-                format!("reply of {}{usage}{refused}", reply.model),
-                failed.chain(reply.turn.blocks.iter().map(block)).collect(),
-            )
+            (format!("reply of {}{usage}", reply.model), failed.chain(reply.turn.blocks.iter().map(block)).collect())
         }
         Event::ModelFailed { failure } => alone(failure.to_string()),
         Event::ToolFinished(end) => {
