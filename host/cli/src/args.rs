@@ -46,6 +46,10 @@ pub enum Command {
         /// A .wasm file, or builtin:NAME
         file: String,
     },
+    /// Put a WASI command's manifest inside it, so that the tool is one file
+    Embed(crate::commands::embed::Args),
+    /// Print the config section that grants what a Wassette policy does
+    Import(crate::commands::import::Args),
     /// Explain what would be allowed, asked or denied, and by which rule
     Why {
         tool: String,

@@ -96,7 +96,11 @@ impl Context {
 pub fn compiler() -> Compiler {
     // On Linux this name still works after an upgrade has replaced the file.
     let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
-    program.map_or(Compiler::InProcess, |program| Compiler::Child { program, argument: crate::COMPILE })
+    program.map_or(Compiler::InProcess, |program| Compiler::Child {
+        program,
+        argument: crate::COMPILE,
+        progress: crate::output::compiling,
+    })
 }
 
 /// Cancelled by Ctrl-C or SIGTERM, so that a call can end in order. A second signal ends the process.

@@ -83,6 +83,8 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit> {
         Command::Call(args) => commands::call::run(context, args).await,
         Command::Tools => commands::tools::list(context).await,
         Command::Inspect { file } => commands::tools::inspect(context, file).await,
+        Command::Embed(args) => commands::embed::run(context, args).await,
+        Command::Import(args) => commands::import::run(context, args),
         Command::Why { tool, effect } => commands::why::run(context, &tool, &effect).await,
         Command::Mcp { print_config } => commands::mcp::run(context, print_config).await,
         Command::Undo { id, dry_run } => commands::undo::run(context, &id, dry_run).await,

@@ -7,8 +7,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::json;
+use toolcell_core::config::Size;
 use toolcell_core::text::{harmless, harmless_json, one_line};
 use toolcell_core::{Code, Error, Level, Notice, Observer, Result};
+use toolcell_gate::Progress;
 
 use crate::Exit;
 
@@ -40,6 +42,7 @@ impl Output {
     pub fn failure(self, error: &Error) -> Exit {
         if !self.json || print_json(&json!({"ok": false, "error": error})).is_err() {
             note(format_args!("{BOLD}{RED}error{RED:#} ({}): {}", error.code, indented(&error.message)));
+            error.trace.iter().for_each(|function| note(format_args!("{DIM}    in {}{DIM:#}", one_line(function))));
             error.hint.iter().for_each(|hint| note(format_args!("{CYAN}hint{CYAN:#}: {}", indented(hint))));
         }
         error.into()
@@ -88,6 +91,18 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 /// Writes a line of our own to stderr.
 pub fn note(line: impl Display) {
     let _ = writeln!(anstream::stderr().lock(), "{line}");
+}
+
+/// Shows a long compile: as one line that counts the seconds on a terminal, and elsewhere once, in the log.
+pub fn compiling(Progress { name, bytes, elapsed, is_first, is_last }: Progress) {
+    // Short enough not to wrap, since only the last row can be rewritten.
+    let what = format!("compiling {:.32} ({})", one_line(name), Size(bytes));
+    if io::stderr().is_terminal() {
+        let line = if is_last { String::new() } else { format!("{what}, only this once: {} s", elapsed.as_secs()) };
+        let _ = write!(io::stderr(), "\r{line:76}\r");
+    } else if is_first {
+        tracing::info!("{what}; this happens once");
+    }
 }
 
 /// Columns, of which all but the last are padded. The cells may hold anything.

@@ -19,6 +19,12 @@ impl Part {
     }
 }
 
+/// Whether `text` is safe as a MIME type in a header or a `data:` URL.
+pub fn is_mime_type(text: &str) -> bool {
+    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/+-._;= ".contains(&byte));
+    plain && text.contains('/') && text.len() <= 255
+}
+
 /// A document with an address. Exactly one of `text` and `blob` is set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -58,11 +58,14 @@ pub struct Error {
     /// Whether the same call may succeed later.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retryable: bool,
+    /// The functions that a tool crashed in, innermost first. It is for people, so `Display` leaves it out.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub trace: Box<[String]>,
 }
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: None, kind: None, retryable: false }
+        Self { code, message: message.into(), hint: None, kind: None, retryable: false, trace: Box::default() }
     }
 
     pub fn config(message: impl Into<String>) -> Self {

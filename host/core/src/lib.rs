@@ -2,6 +2,7 @@
 
 pub mod access;
 mod call;
+pub mod command;
 pub mod config;
 mod confirm;
 mod content;
@@ -17,7 +18,7 @@ pub mod text;
 
 pub use call::{Action, Call, Cancel, Level, Notice, Observer, Outcome, ToolInfo, Toolbox};
 pub use confirm::{Answer, Approver, Question, Subject};
-pub use content::{Output, Part, Resource};
+pub use content::{Output, Part, Resource, is_mime_type};
 pub use denial::{Denial, Denials};
 pub use digest::Digest;
 pub use env::Env;

@@ -32,7 +32,7 @@ use toolcell_core::{Call, Code, Error, Outcome, Result, ToolInfo, Toolbox};
 use toolcell_effects::http::Network;
 use toolcell_effects::secrets::Secrets;
 use toolcell_sandbox::Sandbox;
-pub use toolcell_sandbox::{Compiler, Component, Kind, compile_for_parent};
+pub use toolcell_sandbox::{Compiler, Component, Kind, Progress, Source, compile_for_parent};
 use toolcell_store::Store;
 pub use undo::Undone;
 

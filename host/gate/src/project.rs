@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use toolcell_core::access::Access;
+use toolcell_core::command::CommandManifest;
 use toolcell_core::config::{Config, SecretSource, Source};
 use toolcell_core::{Env, Error, Result};
 use toolcell_store::Store;
@@ -130,13 +131,13 @@ impl Project {
         files.chain(has_keys.then(|| self.root.join(".env"))).chain(self.file.clone()).collect()
     }
 
-    /// The files that no tool may write, since the host runs them.
+    /// The files that no tool may write, since the host runs them: components, and the manifests beside them.
     pub(crate) fn components(&self) -> Vec<PathBuf> {
         let paths = self.config.tools.values().filter_map(|section| match &section.source {
             Source::File(path) => Some(self.root.join(path)),
             Source::Builtin(_) => None,
         });
-        paths.collect()
+        paths.flat_map(|path| [CommandManifest::beside(&path), Some(path)]).flatten().collect()
     }
 }
 

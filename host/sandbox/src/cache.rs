@@ -8,32 +8,30 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toolcell_core::{Digest, Error, Result};
 use wasmtime::component::Component;
 
+use crate::Source;
 use crate::compile::Compiler;
 use crate::engine::Engine;
 
 /// Raise it when the same component would be described differently.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Cache {
     folder: PathBuf,
     compiler: Compiler,
     engine_id: u64,
-    /// One compile at a time: each uses every core, and gigabytes at worst.
-    compiling: Mutex<()>,
 }
 
 impl Cache {
     pub fn new(folder: PathBuf, compiler: Compiler, engine: &Engine) -> Self {
         let mut hasher = DefaultHasher::new();
         (FORMAT, env!("CARGO_PKG_VERSION"), engine.wasmtime.precompile_compatibility_hash()).hash(&mut hasher);
-        Self { folder, compiler, engine_id: hasher.finish(), compiling: Mutex::new(()) }
+        Self { folder, compiler, engine_id: hasher.finish() }
     }
 
     fn path(&self, digest: Digest, extension: &str) -> PathBuf {
@@ -51,8 +49,8 @@ impl Cache {
         json.and_then(|json| self.write(self.path(digest, "json"), &json)).map_err(|error| self.unusable(error))
     }
 
-    /// The component's machine code, compiled from `wasm()` unless the cache has it whole.
-    pub fn code(&self, engine: &Engine, digest: Digest, wasm: impl FnOnce() -> Result<Vec<u8>>) -> Result<Component> {
+    /// The component's machine code, compiled from `source` unless the cache has it whole.
+    pub fn code(&self, engine: &Engine, digest: Digest, source: &Source) -> Result<Component> {
         let path = self.path(digest, "cwasm");
         let load = || {
             checked(&path)?;
@@ -65,13 +63,9 @@ impl Cache {
         };
         load().or_else(|_| {
             // Other processes wait for this one's result, rather than all do the same work.
-            let _alone = (self.compiling.lock(), self.lock(digest).map_err(|error| self.unusable(error))?);
+            let _alone = self.lock(digest).map_err(|error| self.unusable(error))?;
             load().or_else(|_| {
-                let wasm = wasm()?;
-                if wasm.len() > 4 << 20 {
-                    tracing::info!("compiling a component of {} MiB; this happens once", wasm.len() >> 20);
-                }
-                let code = self.compiler.compile(&wasm, engine.layout)?;
+                let code = self.compiler.compile(&source.name(), &source.unchanged(digest)?, engine.layout)?;
                 self.write(path.clone(), &code).map_err(|error| self.unusable(error))?;
                 load().map_err(|error| {
                     Error::config(format!("the component does not fit in a cell: {}", error.root_cause()))

@@ -30,6 +30,7 @@ pub struct Cell {
     pub wasi: WasiCtx,
     pub table: ResourceTable,
     pub context: Context,
+    pub env: Arc<[(String, String)]>,
     pub denials: Denials,
     pub files: Files,
     pub requests: Requests,
@@ -59,7 +60,8 @@ pub async fn run<T>(
     table.set_max_capacity(MAX_HANDLES);
     let wasi = wasi::context(&env, &voice, time);
     let limiter = Limiter::new(limits.memory);
-    let cell = Cell { wasi, table, context, denials, files: files.clone(), requests, voice: voice.clone(), limiter };
+    let cell =
+        Cell { wasi, table, context, env, denials, files: files.clone(), requests, voice: voice.clone(), limiter };
 
     let mut store = Store::new(&engine.wasmtime, cell);
     store.limiter(|cell| &mut cell.limiter);

@@ -7,17 +7,18 @@ use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
+use toolcell_core::command::{Recipe, section};
 use toolcell_core::manifest::Manifest;
 use toolcell_core::schema::Schema;
 use toolcell_core::text::clip;
 use toolcell_core::{Code, Digest, Error, Output, Result};
 use toolcell_effects::files::View;
-use wasmtime::component::{InstancePre, Val};
+use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 use wasmtime::error::Context;
 
 use crate::cell::{self, Cell, Time};
 use crate::engine::{MAX_CELLS, MAX_MEMORIES, TABLES_PER_CELL};
-use crate::{Limits, Sandbox, Source, World, plain, sdk};
+use crate::{Limits, Sandbox, Source, World, command, plain, sdk};
 
 const DESCRIBE_LIMITS: Limits =
     Limits { timeout: Duration::from_secs(10), memory: 256 << 20, output: Manifest::MAX_BYTES as u64, requests: 0 };
@@ -32,6 +33,8 @@ pub enum Kind {
     Sdk,
     /// Exports any typed functions.
     Plain,
+    /// A WASI command with a manifest.
+    Command,
 }
 
 /// What is known about a component without its code. It is cached, so listing tools loads none.
@@ -40,21 +43,29 @@ struct About {
     kind: Kind,
     manifest: Manifest,
     imports: Vec<String>,
+    /// It exports `wasi:cli/run`, so a manifest makes it a command.
+    is_runnable: bool,
+    embedded_manifest: Option<String>,
 }
 
 pub struct Component {
     sandbox: Sandbox,
     source: Source,
+    /// Of the file alone, which is what its code is cached by.
+    file_digest: Digest,
     digest: Digest,
     about: About,
+    /// For each tool of a command, how it is run.
+    recipes: Vec<Recipe>,
     code: OnceCell<Linked>,
-    /// For each SDK tool, its input and output schemas, compiled on first use.
+    /// For each tool that has a manifest, its input and output schemas, compiled on first use.
     schemas: Vec<OnceLock<Result<(Schema, Option<Schema>)>>>,
     share: Semaphore,
 }
 
 struct Linked {
     entry: Entry,
+    run: Option<ComponentExportIndex>,
     /// How many of the pool's cells one instance takes up.
     weight: u32,
     imports: Vec<String>,
@@ -74,6 +85,7 @@ pub struct Invocation {
 enum Arguments {
     Json(String),
     Values(Vec<Val>),
+    Command(command::Input),
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
@@ -98,25 +110,32 @@ impl Sandbox {
         };
         let schemas = about.manifest.tools.iter().map(|_| OnceLock::new()).collect();
         let (code, share) = (OnceCell::new_with(code), Semaphore::new(SHARE as usize));
-        Ok(Component { sandbox: self.clone(), source, digest, about, code, schemas, share })
+        let (sandbox, recipes) = (self.clone(), vec![]);
+        let component =
+            Component { sandbox, source, file_digest: digest, digest, about, recipes, code, schemas, share };
+        if component.about.is_runnable { blocking(|| component.with_manifest()).await } else { Ok(component) }
     }
 
     async fn examine(&self, source: &Source, digest: Digest) -> Result<(About, Linked)> {
         let code = self.link(source, digest).await?;
+        let mut embedded_manifest = None;
         let (kind, manifest) = match &code.entry {
             Entry::Sdk(tool) => (Kind::Sdk, self.describe(tool, code.weight).await?),
             Entry::Plain(instance, exports) => {
                 let (_, mut manifest) = plain::reflect(instance.component())?;
-                plain::document(&mut manifest, exports, &unchanged(source, digest)?);
+                let wasm = source.unchanged(digest)?;
+                plain::document(&mut manifest, exports, &wasm);
+                embedded_manifest = section::embedded(&wasm)?.map(|text| clip(text, Manifest::MAX_BYTES).into());
                 manifest.check()?;
                 (Kind::Plain, manifest)
             }
         };
-        if manifest.tools.is_empty() {
+        let is_runnable = kind == Kind::Plain && code.run.is_some();
+        if manifest.tools.is_empty() && !is_runnable {
             return Err(Error::config("the component offers no tools")
                 .hint("it must export functions whose parameters and results are data; see docs/writing-tools.md"));
         }
-        Ok((About { kind, manifest, imports: code.imports.clone() }, code))
+        Ok((About { kind, manifest, imports: code.imports.clone(), is_runnable, embedded_manifest }, code))
     }
 
     async fn describe(&self, tool: &sdk::ToolPre<Cell>, weight: u32) -> Result<Manifest> {
@@ -148,14 +167,14 @@ impl Sandbox {
     async fn link(&self, source: &Source, digest: Digest) -> Result<Linked> {
         let (Self { engine, cache }, source) = (self.clone(), source.clone());
         blocking(move || {
-            let component = cache.code(&engine, digest, || unchanged(&source, digest))?;
+            let component = cache.code(&engine, digest, &source)?;
             let shape = component.component_type();
             let instance = engine.linker.instantiate_pre(&component).map_err(|error| {
                 Error::config(format!(
                     "the component needs what toolcell does not offer: {}",
-                    clip(&error.to_string(), 300)
+                    clip(&format!("{error:#}"), 400)
                 ))
-                .hint("a tool may import WASI 0.2 and `toolcell:tool`; one built for a newer toolcell needs an upgrade")
+                .hint("a tool may import WASI 0.2, `wasi:config` and `toolcell:tool`; one built for a newer toolcell needs an upgrade")
             })?;
             let entry = match shape.exports(&engine.wasmtime).find(|(name, _)| name.starts_with(sdk::EXPORT_PREFIX)) {
                 Some((name, _)) => Entry::Sdk(sdk::ToolPre::new(instance).map_err(|_| {
@@ -168,19 +187,10 @@ impl Sandbox {
             let weight =
                 needs.map_or(MAX_MEMORIES, |needs| needs.num_memories.max(needs.num_tables.div_ceil(TABLES_PER_CELL)));
             let imports = shape.imports(&engine.wasmtime).map(|(name, _)| clip(name, 200).into()).take(200).collect();
-            Ok(Linked { entry, weight: weight.clamp(1, MAX_MEMORIES), imports })
+            Ok(Linked { entry, run: command::entry(&component), weight: weight.clamp(1, MAX_MEMORIES), imports })
         })
         .await
     }
-}
-
-/// The bytes that have this digest, which is what every yes and every record is bound to.
-fn unchanged(source: &Source, digest: Digest) -> Result<Vec<u8>> {
-    let bytes = source.read()?;
-    if Digest::of(&bytes) != digest {
-        return Err(Error::config("the component changed while toolcell was using it").hint("start toolcell again"));
-    }
-    Ok(bytes.into())
 }
 
 fn schemas_of(manifest: &Manifest, tool: usize) -> Result<(Schema, Option<Schema>)> {
@@ -195,6 +205,20 @@ fn schemas_of(manifest: &Manifest, tool: usize) -> Result<(Schema, Option<Schema
 }
 
 impl Component {
+    /// Makes it a command if it has a manifest. That is read at every load, so changing it needs no compile.
+    fn with_manifest(mut self) -> Result<Self> {
+        let embedded = self.about.embedded_manifest.take();
+        let Some((command, digest)) = command::manifest(&self.source, self.file_digest, embedded.as_deref())? else {
+            return if self.manifest().tools.is_empty() { Err(command::no_manifest(&self.source)) } else { Ok(self) };
+        };
+        (self.about.kind, self.about.manifest) = (Kind::Command, command.manifest);
+        (self.digest, self.recipes) = (digest, command.recipes);
+        self.schemas = self.recipes.iter().map(|_| OnceLock::new()).collect();
+        (0..self.schemas.len()).try_for_each(|tool| self.schemas(tool).map(drop))?;
+        Ok(self)
+    }
+
+    /// Covers the file, and for a command the manifest beside it.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -213,7 +237,7 @@ impl Component {
     }
 
     async fn code(&self) -> Result<&Linked> {
-        self.code.get_or_try_init(|| self.sandbox.link(&self.source, self.digest).boxed()).await
+        self.code.get_or_try_init(|| self.sandbox.link(&self.source, self.file_digest).boxed()).await
     }
 
     fn schemas(&self, tool: usize) -> Result<&(Schema, Option<Schema>)> {
@@ -225,6 +249,10 @@ impl Component {
         let invalid = |problem: String| Error::new(Code::InvalidArguments, problem);
         let fields = arguments.as_object().ok_or_else(|| invalid("the arguments must be a JSON object".into()))?;
         let arguments = match &self.code().await?.entry {
+            _ if self.kind() == Kind::Command => {
+                self.schemas(tool)?.0.check(arguments).map_err(invalid)?;
+                Arguments::Command(self.recipes[tool].launch(&self.manifest().tools[tool], arguments, json)?.into())
+            }
             Entry::Plain(_, exports) => Arguments::Values(exports[tool].arguments(fields).map_err(invalid)?),
             Entry::Sdk(_) => {
                 self.schemas(tool)?.0.check(arguments).map_err(invalid)?;
@@ -263,6 +291,14 @@ impl Component {
                 })
                 .await;
                 (done.and_then(|()| plain::output(results.pop(), cap)), files)
+            }
+            (Entry::Plain(entry, _), Arguments::Command(input)) if let Some(run) = code.run => {
+                let (ended, files) =
+                    cell::run(engine, world, Time::Real, async |store| command::run(store, entry, run, input).await)
+                        .await;
+                let is_json = self.manifest().tools[tool].output_schema.is_some();
+                let output = ended.and_then(|ended| command::output(ended, &self.recipes[tool], is_json, cap));
+                (output.and_then(|output| self.checked(tool, output)), files)
             }
             _ => (Err(Error::new(Code::InvalidArguments, "the arguments were bound to another component")), None),
         }

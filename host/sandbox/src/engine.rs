@@ -38,6 +38,7 @@ pub fn config(layout: Layout) -> Config {
     config.epoch_interruption(true).wasm_component_model_map(true).wasm_component_model_fixed_length_lists(true);
     // Neither is needed for a trace by function name, and both cost memory and time to load.
     config.native_unwind_info(false).generate_address_map(false);
+    config.wasm_backtrace_max_frames(std::num::NonZero::new(crate::trace::MAX_FRAMES));
     if layout == Layout::Tight {
         config.memory_reservation(0).memory_reservation_for_growth(2 << 20).memory_guard_size(64 << 10);
     }

@@ -5,6 +5,7 @@
 
 mod cache;
 mod cell;
+mod command;
 mod compile;
 mod component;
 mod control;
@@ -13,6 +14,7 @@ mod limiter;
 mod plain;
 mod sdk;
 mod source;
+mod trace;
 mod traps;
 mod wasi;
 
@@ -21,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-pub use compile::{Compiler, compile_for_parent};
+pub use compile::{Compiler, Progress, compile_for_parent};
 pub use component::{Component, Invocation, Kind};
 pub use control::{Control, Pause};
 pub use engine::MAX_CELLS;

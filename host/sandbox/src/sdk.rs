@@ -6,7 +6,8 @@ use toolcell_core::text::clip;
 use toolcell_core::{Code, Error, Level, Output, Part, Resource, Result};
 use wasmtime::component::{HasSelf, Linker};
 
-use self::exports::toolcell::tool::tools::{self as guest, Contents, Failure};
+pub use self::exports::toolcell::tool::tools as guest;
+use self::guest::{Contents, Failure};
 use self::toolcell::tool::host;
 use crate::cell::Cell;
 use crate::traps;
@@ -121,10 +122,8 @@ fn content(index: usize, part: guest::Part) -> Result<Part> {
     })
 }
 
-/// It ends up in headers and `data:` URLs, so it has to be one.
 fn checked_mime_type(text: String) -> Result<String> {
-    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/+-._;= ".contains(&byte));
-    if plain && text.contains('/') && text.len() <= 255 { Ok(text) } else { Err(malformed("a bad MIME type")) }
+    if toolcell_core::is_mime_type(&text) { Ok(text) } else { Err(malformed("a bad MIME type")) }
 }
 
 pub fn malformed(cause: &str) -> Error {

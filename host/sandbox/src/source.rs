@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use toolcell_core::command::CommandManifest;
 use toolcell_core::config::Size;
+use toolcell_core::manifest::Manifest;
 use toolcell_core::{Digest, Error, Result};
 use wasmtime::wasmparser::Parser;
 
@@ -32,7 +34,8 @@ impl Source {
         }
     }
 
-    pub(crate) fn read(&self) -> Result<Cow<'static, [u8]>> {
+    /// The bytes of a module or a component, within the cap on size.
+    pub fn read(&self) -> Result<Cow<'static, [u8]>> {
         let path = match self {
             Self::Bytes(bytes) => return Ok(Cow::Borrowed(bytes)),
             Self::File(path) => path,
@@ -41,15 +44,43 @@ impl Source {
         File::open(path)
             .and_then(|file| file.take(MAX_SIZE).read_to_end(&mut bytes))
             .map_err(|e| unreadable(path, e))?;
-        if Parser::is_core_wasm(&bytes) {
-            let error = Error::config(format!("{} is a core module, not a component", path.display()));
-            return Err(error.hint("build it for `wasm32-wasip2`, or wrap it with `wasm-tools component new`"));
-        }
-        if !Parser::is_component(&bytes) {
-            let error = Error::config(format!("{} is not a WebAssembly component", path.display()));
+        if !Parser::is_component(&bytes) && !Parser::is_core_wasm(&bytes) {
+            let error = Error::config(format!("{} is not a WebAssembly component or module", path.display()));
             return Err(error.hint("point at the .wasm file that the tool's build made"));
         }
         Ok(bytes.into())
+    }
+
+    /// The bytes that have this digest, which is what every yes and every record is bound to.
+    pub(crate) fn unchanged(&self, digest: Digest) -> Result<Cow<'static, [u8]>> {
+        let bytes = self.read()?;
+        if Digest::of(&bytes) != digest {
+            return Err(Error::config("the component changed while toolcell was using it").hint("start toolcell again"));
+        }
+        Ok(bytes)
+    }
+
+    /// What messages call it.
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Bytes(_) => "a bundled tool".into(),
+            Self::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+        }
+    }
+
+    /// The name and the text of the command manifest beside the file.
+    pub(crate) fn manifest_beside(&self) -> Result<Option<(String, String)>> {
+        let Self::File(wasm) = self else { return Ok(None) };
+        // A link that leads nowhere is an error, since the manifest may be there to narrow the embedded one.
+        let Some(path) = CommandManifest::beside(wasm).filter(|path| path.symlink_metadata().is_ok()) else {
+            return Ok(None);
+        };
+        let failed = |cause| unreadable(&path, cause).hint("a manifest is a TOML file, saved as UTF-8");
+        if !path.is_file() {
+            return Err(failed(io::Error::other("it is not a file")));
+        }
+        let text = File::open(&path).and_then(|file| io::read_to_string(file.take(Manifest::MAX_BYTES as u64 + 1)));
+        Ok(Some((path.display().to_string(), text.map_err(failed)?)))
     }
 
     pub(crate) fn digest(&self, cache: &Cache) -> Result<Digest> {

@@ -8,8 +8,12 @@ use wasmtime::{Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use crate::cell::MAX_HANDLES;
+use crate::trace;
 
-/// `last_words` is the end of what the guest wrote to stderr, where a panic's message goes.
+/// Advice that does not work in a cell.
+const BACKTRACE_NOTE: &str = "note: run with `RUST_BACKTRACE=1` environment variable to display a backtrace";
+
+/// `last_words` is what the guest wrote to stderr, where a panic's message goes.
 pub fn explain(error: &wasmtime::Error, last_words: &str, output_cap: u64) -> Error {
     if let Some(ours) = error.downcast_ref::<Error>() {
         return ours.clone();
@@ -26,20 +30,18 @@ pub fn explain(error: &wasmtime::Error, last_words: &str, output_cap: u64) -> Er
     if cause.contains("exceeds limit") || cause.contains("mmap failed") {
         return limit(&format!("the tool asked for too much at once: {}", clip(&cause, 200)));
     }
+    let trace = error.downcast_ref::<WasmBacktrace>().map(trace::lines).unwrap_or_default();
     let cause = match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
         (Some(exit), _) => format!("the tool exited with status {} before it returned", exit.0),
-        (_, Some(Trap::StackOverflow)) => return limit("the tool overflowed its stack"),
+        (_, Some(Trap::StackOverflow)) => return Error { trace, ..limit("the tool overflowed its stack") },
         (_, Some(Trap::UnreachableCodeReached)) => "the tool crashed".into(),
         _ => format!("the tool crashed: {}", clip(cause.trim_start_matches("wasm trap: "), 500)),
     };
-    let said = match last_words.trim() {
+    let said = match last_words.trim().trim_end_matches(BACKTRACE_NOTE).trim_end() {
         "" => String::new(),
-        words => format!("; it wrote: {}", &words[words.ceil_char_boundary(words.len().saturating_sub(2000))..]),
+        words => format!("; it wrote: {words}"),
     };
-    if let Some(trace) = error.downcast_ref::<WasmBacktrace>() {
-        tracing::debug!("{}", toolcell_core::text::harmless(&clip(&trace.to_string(), 8000)));
-    }
-    Error::new(Code::Trap, cause + &said).hint("this is a fault in the tool; no file was changed")
+    Error { trace, ..Error::new(Code::Trap, cause + &said).hint("this is a fault in the tool; no file was changed") }
 }
 
 pub fn too_much_output(cap: u64) -> Error {

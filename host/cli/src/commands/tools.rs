@@ -40,7 +40,8 @@ pub async fn inspect(context: &Context, file: String) -> Result<Exit> {
     fields["imports"] = json!(component.imports());
     context.output.success(fields, || {
         let title: Vec<_> = [&manifest.name, &manifest.version].into_iter().flatten().map(String::as_str).collect();
-        let title = if title.is_empty() { "A plain component".into() } else { title.join(" ") };
+        let unnamed = if kind == Kind::Command { "A WASI command" } else { "A plain component" };
+        let title = if title.is_empty() { unnamed.into() } else { title.join(" ") };
         let mut text = format!("{BOLD}{}{BOLD:#}\nsha256:{}\n", one_line(&title), component.digest());
         manifest.description.iter().for_each(|description| _ = writeln!(text, "{}", one_line(description)));
         text += "\nIt offers:\n";
@@ -48,7 +49,7 @@ pub async fn inspect(context: &Context, file: String) -> Result<Exit> {
             text += &entry(&name.replace('-', "_"), input_schema, *effect, description);
         }
         let asks = match kind {
-            Kind::Sdk => requests(&manifest.capabilities),
+            Kind::Sdk | Kind::Command => requests(&manifest.capabilities),
             Kind::Plain => vec!["whatever its section grants, since it declares nothing".into()],
         };
         text += if asks.is_empty() { "\nIt asks for nothing.\n" } else { "\nIt asks for:\n" };

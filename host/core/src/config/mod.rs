@@ -2,7 +2,7 @@
 
 pub mod agent;
 pub mod provider;
-mod report;
+pub(crate) mod report;
 mod secret;
 mod section;
 mod units;

@@ -3,6 +3,9 @@
 use crate::Error;
 use crate::text::{clip, nearest};
 
+/// The hint when nothing more particular is known.
+pub const SEE_DOCS: &str = "correct that line; docs/config.md describes every key";
+
 pub fn line_of(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
@@ -35,6 +38,6 @@ fn advice(cause: &str, source: &str) -> &'static str {
     } else if cause.contains("expected a sequence") {
         "put the value in brackets, as in `read = [\"data\"]`"
     } else {
-        "correct that line; docs/config.md describes every key"
+        SEE_DOCS
     }
 }

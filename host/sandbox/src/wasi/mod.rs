@@ -1,5 +1,6 @@
 //! WASI 0.2 as a cell sees it: wasmtime's clocks, randomness and streams, with our files and HTTP.
 
+mod config;
 mod file_streams;
 pub mod filesystem;
 pub mod http;
@@ -10,12 +11,14 @@ use std::time::Duration;
 use toolcell_core::Denial;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime_wasi::p2::bindings::{filesystem as fs, sockets};
+use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::random::Deterministic;
 use wasmtime_wasi::sockets::{WasiSockets, WasiSocketsCtxView, WasiSocketsView};
-use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 
 use self::output::Voice;
 use crate::cell::{Cell, Time};
+use crate::command::Input;
 
 /// In one request, which is served without a pause.
 const MAX_RANDOM_BYTES: u64 = 4 << 20;
@@ -25,6 +28,7 @@ pub fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Cell>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     crate::sdk::add_to_linker(&mut linker)?;
+    config::add_to_linker(&mut linker)?;
     linker.allow_shadowing(true);
     fs::types::add_to_linker::<_, HasSelf<Cell>>(&mut linker, |cell| cell)?;
     fs::preopens::add_to_linker::<_, HasSelf<Cell>>(&mut linker, |cell| cell)?;
@@ -41,10 +45,19 @@ fn refused<'a>(cell: &'a mut Cell, what: &str) -> WasiSocketsCtxView<'a> {
     cell.sockets()
 }
 
-pub fn context(env: &[(String, String)], voice: &Voice, time: Time) -> WasiCtx {
+fn builder(env: &[(String, String)], voice: &Voice) -> WasiCtxBuilder {
     let mut builder = WasiCtx::builder();
     builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
     builder.envs(env).stdout(voice.stdout()).stderr(voice.stderr());
+    builder
+}
+
+pub fn command_context(env: &[(String, String)], voice: &Voice, input: &Input) -> WasiCtx {
+    builder(env, voice).args(&input.argv).stdin(MemoryInputPipe::new(input.stdin.clone())).initial_cwd("/").build()
+}
+
+pub fn context(env: &[(String, String)], voice: &Voice, time: Time) -> WasiCtx {
+    let mut builder = builder(env, voice);
     if time == Time::Frozen {
         let fixed = || Deterministic::new((1..=251).collect());
         builder.wall_clock(Frozen).monotonic_clock(Frozen);

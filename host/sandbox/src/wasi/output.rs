@@ -13,8 +13,9 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::{Host, traps};
 
-/// How much of the end of each stream is kept.
-const TAIL: usize = 4096;
+/// How much of each end of a stream is kept. Go puts the cause of a crash first, and Python last.
+const HEAD: usize = 1024;
+const TAIL: usize = 3072;
 const MAX_MESSAGE: usize = 4096;
 const MAX_LOGS: u32 = 1000;
 /// After this many, progress reports are passed on once in `PROGRESS_GAP`.
@@ -29,10 +30,35 @@ struct State {
     used: u64,
     host: Option<Arc<dyn Host>>,
     /// Of stdout and stderr.
-    tails: [Vec<u8>; 2],
+    excerpts: [Excerpt; 2],
+    /// All of it, when it is the result.
+    stdout: Option<Vec<u8>>,
     logs: u32,
     reports: u32,
     last_report: Option<(f64, Instant)>,
+}
+
+#[derive(Default)]
+struct Excerpt {
+    head: Vec<u8>,
+    left_out: usize,
+    tail: Vec<u8>,
+}
+
+impl Excerpt {
+    fn push(&mut self, bytes: &[u8]) {
+        let (head, rest) = bytes.split_at(bytes.len().min(HEAD - self.head.len()));
+        self.head.extend_from_slice(head);
+        let surplus = (self.tail.len() + rest.len()).saturating_sub(TAIL);
+        let from_tail = self.tail.drain(..surplus.min(self.tail.len())).len();
+        self.tail.extend_from_slice(&rest[surplus - from_tail..]);
+        self.left_out += surplus;
+    }
+
+    fn text(&self) -> String {
+        let gap = if self.left_out == 0 { String::new() } else { format!("\n… ({} more bytes)\n", self.left_out) };
+        String::from_utf8_lossy(&[&self.head, gap.as_bytes(), &self.tail].concat()).into()
+    }
 }
 
 impl State {
@@ -50,7 +76,16 @@ impl State {
 
 impl Voice {
     pub fn new(cap: u64, host: Option<Arc<dyn Host>>) -> Self {
-        let state = State { cap, used: 0, host, tails: Default::default(), logs: 0, reports: 0, last_report: None };
+        let state = State {
+            cap,
+            used: 0,
+            host,
+            excerpts: Default::default(),
+            stdout: None,
+            logs: 0,
+            reports: 0,
+            last_report: None,
+        };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -85,14 +120,27 @@ impl Voice {
         }
     }
 
-    /// Logs what was printed, and returns the end of stderr.
+    /// Makes stdout the result, for [`take_stdout`](Self::take_stdout).
+    pub fn keep_stdout(&self) {
+        self.0.lock().stdout = Some(vec![]);
+    }
+
+    pub fn take_stdout(&self) -> Vec<u8> {
+        self.0.lock().stdout.take().unwrap_or_default()
+    }
+
+    pub fn stderr_excerpt(&self) -> String {
+        self.0.lock().excerpts[1].text()
+    }
+
+    /// Logs what was printed, and returns both ends of stderr.
     pub fn finish(&self) -> String {
         let state = self.0.lock();
-        let [out, err] = state.tails.each_ref().map(|tail| String::from_utf8_lossy(tail));
+        let [out, err] = state.excerpts.each_ref().map(Excerpt::text);
         for (name, text) in [("stdout", &out), ("stderr", &err)].into_iter().filter(|(_, text)| !text.is_empty()) {
             state.tell(Notice::Log { level: Level::Debug, message: format!("{name}: {}", text.trim_end()) });
         }
-        err.into()
+        err
     }
 }
 
@@ -123,9 +171,10 @@ impl OutputStream for Pipe {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         let mut state = self.voice.0.lock();
         state.spend(bytes.len()).map_err(StreamError::Trap)?;
-        let tail = &mut state.tails[usize::from(self.is_stderr)];
-        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
-        tail.drain(..tail.len().saturating_sub(TAIL));
+        match &mut state.stdout {
+            Some(result) if !self.is_stderr => result.extend_from_slice(&bytes),
+            _ => state.excerpts[usize::from(self.is_stderr)].push(&bytes),
+        }
         Ok(())
     }
 
