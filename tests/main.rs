@@ -12,6 +12,8 @@ mod config;
 mod confirm;
 mod files;
 mod keys;
+#[cfg(feature = "counterparts")]
+mod languages;
 mod mcp;
 mod prebuilt;
 mod requests;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{approvals, audit, call, calls, secret};
+use crate::commands::{approvals, audit, build, call, calls, new, secret};
 
 /// Lets AI agents use tools nobody has vetted: every call runs in a fresh WebAssembly sandbox.
 #[derive(Parser)]
@@ -62,6 +62,10 @@ pub enum Command {
         #[arg(long)]
         print_config: bool,
     },
+    /// Start a tool of your own in a new folder
+    New(new::Args),
+    /// Build the tool in a folder, running its toolchain and build scripts outside the sandbox
+    Build(build::Args),
     /// Take back the file changes of a call or a run
     Undo {
         /// The id of the call or run

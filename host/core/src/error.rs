@@ -38,6 +38,10 @@ pub enum Code {
     Storage,
     /// The audit chain does not verify.
     Tampered,
+    /// A tool's sources do not build into a component that loads.
+    Build,
+    /// A case of `toolcell test` did not pass.
+    Test,
 }
 
 impl fmt::Display for Code {

@@ -63,6 +63,12 @@ impl Project {
         Ok(Self::new(root, None, config, vec![]))
     }
 
+    /// The config that the caller has just written in `root`, whatever the folder holds by now. `root` has no links.
+    pub fn written(root: PathBuf, config: Config) -> Self {
+        let file = root.join(Config::FILE_NAME);
+        Self::new(root, Some(file), config, vec![])
+    }
+
     fn new(root: PathBuf, file: Option<PathBuf>, config: Config, dotenv: Vec<(String, String)>) -> Self {
         let process =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));

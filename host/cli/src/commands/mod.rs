@@ -2,12 +2,14 @@
 
 pub mod approvals;
 pub mod audit;
+pub mod build;
 pub mod call;
 pub mod calls;
 pub mod embed;
 pub mod gc;
 pub mod import;
 pub mod mcp;
+pub mod new;
 pub mod secret;
 pub mod tools;
 pub mod trust;

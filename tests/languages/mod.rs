@@ -1,0 +1,54 @@
+//! Each language from `toolcell new` to a call, with its real toolchain.
+
+mod rust;
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::{Project, Reply, assert_has};
+
+/// The variables that toolchains need, by the start of their names in upper case.
+const PASSED: &[&str] = &[
+    "PATH",
+    "HOME",
+    "TMPDIR",
+    "CARGO_HOME",
+    "CARGO_HTTP_",
+    "CARGO_NET_",
+    "CARGO_REGISTR",
+    "RUSTUP_",
+    "PIP_",
+    "PYENV_",
+    "UV_",
+    "NPM_",
+    "NODE_",
+    "GO",
+    "SSL_",
+    "REQUESTS_CA",
+    "CURL_CA",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+];
+
+/// Gives a command, whose environment the harness has cleared, what toolchains need.
+pub fn with_toolchains(mut command: Command) -> Command {
+    let passed = |name: &str| PASSED.iter().any(|start| name.to_uppercase().starts_with(start));
+    command.envs(std::env::vars().filter(|(name, _)| passed(name)));
+    command
+}
+
+/// Runs toolcell with `--json` in `folder`, which is absolute or starts at the project's, with the toolchains at hand.
+pub fn run_in(project: &Project, folder: &str, args: &[&str]) -> Reply {
+    Reply::from(&mut with_toolchains(project.bare(&[&["--json", "-C", folder], args].concat())))
+}
+
+/// Scaffolds, builds, tests and calls the template of `language`, in the folder `demo` of the project that it gives.
+pub fn from_nothing_to_a_call(language: &str) -> Project {
+    let project = Project::new("");
+    project.run(&["new", "demo", "--lang", language]).ok();
+    assert_eq!(run_in(&project, "demo", &["build"]).ok()["tools"], json!(["greet"]));
+    assert_has(run_in(&project, "demo", &["call", "demo_greet", r#"{"name": "Ada"}"#]).text(), "Ada");
+    project
+}
