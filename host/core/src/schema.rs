@@ -14,7 +14,11 @@ const MAX_SUBSCHEMAS: usize = 50_000;
 const MAX_SCHEMA_DEPTH: usize = 64;
 const MAX_CHECK_DEPTH: usize = 256;
 const MAX_PATTERNS: usize = 256;
+/// Of one pattern, compiled.
+const MAX_PATTERN_BYTES: usize = 1 << 20;
 const MAX_STEPS: usize = 5_000_000;
+/// About a millisecond's worth.
+const QUICK_STEPS: usize = 20_000;
 
 /// Keywords that apply one or more schemas to the value itself.
 const IN_PLACE: &[&str] = &["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
@@ -32,10 +36,9 @@ pub struct Schema {
 
 impl Schema {
     pub fn compile(root: &Value) -> Result<Self, String> {
-        let mut survey = Survey { root, path: vec![], subschemas: 0, patterns: 0 };
-        survey.visit(root)?;
+        survey(root)?;
         // This engine takes linear time, unlike the default one.
-        let patterns = PatternOptions::regex().size_limit(1 << 20).dfa_size_limit(1 << 18);
+        let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(1 << 18);
         let validator = jsonschema::options().offline().with_pattern_options(patterns).build(root);
         Ok(Self {
             root: root.clone(),
@@ -52,6 +55,11 @@ impl Schema {
             let name = if field.is_empty() { "the value".into() } else { format!("`{}`", clip(&field, 200)) };
             clip(&error.masked_with(name).to_string(), 600).into()
         })
+    }
+
+    /// Whether checking `value` is sure to be over at once. If not, it may take seconds.
+    pub fn is_quick(&self, value: &Value) -> bool {
+        self.measure(&self.root, value, 0, &mut { QUICK_STEPS }).is_some()
     }
 
     /// Spends at least as many steps as validation would.
@@ -84,7 +92,7 @@ impl Schema {
                 },
                 keyword if IN_PLACE.contains(&keyword) || BY_NAME.contains(&keyword) => (0..rounds)
                     .try_for_each(|_| subschemas(keyword, inner).try_for_each(|schema| apply(schema, value)))?,
-                "pattern" | "minLength" | "maxLength" | "format" | "contentEncoding" | "contentMediaType" => {
+                "minLength" | "maxLength" | "format" | "contentEncoding" | "contentMediaType" => {
                     *steps = steps.checked_sub(value.as_str().map_or(0, str::len) / 32)?;
                 }
                 "uniqueItems" => *steps = steps.checked_sub(size(value))?,
@@ -94,6 +102,11 @@ impl Schema {
             let looked_at = match keyword.as_str() {
                 "properties" => inner.as_object()?.len() / 4,
                 "additionalProperties" => fields.map_or(0, serde_json::Map::len) / 4,
+                "pattern" => matching(inner.as_str()?, value.as_str().map_or(0, str::len)),
+                "patternProperties" => {
+                    let names = fields.into_iter().flatten().map(|(name, _)| name.len() + 1).sum();
+                    inner.as_object()?.keys().map(|pattern| matching(pattern, names)).sum()
+                }
                 _ => 0,
             };
             *steps = steps.checked_sub(looked_at)?;
@@ -112,6 +125,21 @@ pub fn signature(schema: &Value) -> String {
         format!("{name}{optional}{}", kind.map_or_else(String::new, |kind| format!(": {kind}")))
     });
     format!("{{{}}}", one_line(&clip(&fields.collect::<Vec<_>>().join(", "), 1000)))
+}
+
+/// At worst, matching takes the length of the text times that of the pattern with its counts written out.
+fn matching(pattern: &str, text: usize) -> usize {
+    let counts = pattern.split('{').skip(1).filter_map(|rest| {
+        rest.split('}').next()?.split(',').filter_map(|count| count.trim().parse::<usize>().ok()).max()
+    });
+    let states = counts.fold(pattern.len(), |states, count| states.saturating_mul(count.max(1)));
+    text.saturating_mul(states.min(MAX_PATTERN_BYTES / 32)) / 128 + pattern.len() / 32
+}
+
+/// How many patterns a schema has, or why it cannot be used. Much quicker than compiling it.
+pub fn survey(root: &Value) -> Result<usize, String> {
+    let mut survey = Survey { root, path: vec![], subschemas: 0, patterns: 0 };
+    survey.visit(root).map(|()| survey.patterns)
 }
 
 fn size(value: &Value) -> usize {
@@ -209,6 +237,16 @@ mod tests {
             (0..30).map(|n| (format!("d{n}"), json!({"allOf": [link(n + 1), link(n + 1)]}))).collect();
         defs.insert("d30".into(), json!({}));
         assert!(Schema::compile(&json!({"$ref": "#/$defs/d0", "$defs": defs})).is_err());
+    }
+
+    #[test]
+    fn a_large_pattern_is_not_run_on_a_long_text() {
+        let long = json!("a".repeat(4 << 20));
+        let usual = Schema::compile(&json!({"pattern": "^[A-Za-z0-9+/]*={0,2}$"})).unwrap();
+        assert!(usual.is_quick(&json!("abcd")) && !usual.is_quick(&long));
+        assert_eq!(usual.check(&long), Ok(()));
+        let costly = Schema::compile(&json!({"pattern": "([ab]{1,50}){50}c"})).unwrap();
+        assert!(costly.check(&long).unwrap_err().contains("too large"));
     }
 
     #[test]

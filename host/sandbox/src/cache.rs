@@ -91,7 +91,9 @@ impl Cache {
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
         let mut checksum = checksum_for(&path);
         checksum.update(bytes);
-        file.write_all(bytes)?;
+        // Linux caches a file in pieces as large as the writes that made it, and maps a piece whole
+        // when any of it is touched. Small writes halve what a large component takes in memory.
+        bytes.chunks(16 << 10).try_for_each(|piece| file.write_all(piece))?;
         file.write_all(&checksum.finalize().to_le_bytes())?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     }

@@ -1,6 +1,6 @@
 //! A loaded component, and calling one of its tools.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -9,7 +9,6 @@ use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
 use toolcell_core::command::{Recipe, section};
 use toolcell_core::manifest::Manifest;
-use toolcell_core::schema::Schema;
 use toolcell_core::text::clip;
 use toolcell_core::{Code, Digest, Error, Output, Result};
 use toolcell_effects::files::View;
@@ -17,6 +16,7 @@ use wasmtime::component::{ComponentExportIndex, InstancePre, Val};
 use wasmtime::error::Context;
 
 use crate::cell::{self, Cell, Time};
+use crate::checks::{self, Checks};
 use crate::engine::{MAX_CELLS, MAX_MEMORIES, TABLES_PER_CELL};
 use crate::{Limits, Sandbox, Source, World, command, plain, sdk};
 
@@ -58,8 +58,8 @@ pub struct Component {
     /// For each tool of a command, how it is run.
     recipes: Vec<Recipe>,
     code: OnceCell<Linked>,
-    /// For each tool that has a manifest, its input and output schemas, compiled on first use.
-    schemas: Vec<OnceLock<Result<(Schema, Option<Schema>)>>>,
+    /// For each tool. A plain component's types need none.
+    checks: Vec<Checks>,
     share: Semaphore,
 }
 
@@ -88,7 +88,7 @@ enum Arguments {
     Command(command::Input),
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let done = tokio::task::spawn_blocking(work).await;
     done.map_err(|_| {
         Error::config("loading the component failed inside the engine").hint("build or download it again")
@@ -108,11 +108,10 @@ impl Sandbox {
                 (about, Some(code))
             }
         };
-        let schemas = about.manifest.tools.iter().map(|_| OnceLock::new()).collect();
+        let checks = about.manifest.tools.iter().map(|_| Checks::default()).collect();
         let (code, share) = (OnceCell::new_with(code), Semaphore::new(SHARE as usize));
         let (sandbox, recipes) = (self.clone(), vec![]);
-        let component =
-            Component { sandbox, source, file_digest: digest, digest, about, recipes, code, schemas, share };
+        let component = Component { sandbox, source, file_digest: digest, digest, about, recipes, code, checks, share };
         if component.about.is_runnable { blocking(|| component.with_manifest()).await } else { Ok(component) }
     }
 
@@ -158,8 +157,7 @@ impl Sandbox {
         })?;
         blocking(move || {
             let manifest = Manifest::parse(&json)?;
-            (0..manifest.tools.len()).try_for_each(|tool| schemas_of(&manifest, tool).map(drop))?;
-            Ok(manifest)
+            checks::vet(&manifest).map(|()| manifest)
         })
         .await
     }
@@ -193,17 +191,6 @@ impl Sandbox {
     }
 }
 
-fn schemas_of(manifest: &Manifest, tool: usize) -> Result<(Schema, Option<Schema>)> {
-    let function = &manifest.tools[tool];
-    let compile = |schema| {
-        Schema::compile(schema).map_err(|cause| {
-            Error::config(format!("a schema of `{}` cannot be used: {cause}", function.name))
-                .hint("tell the tool's author")
-        })
-    };
-    Ok((compile(&function.input_schema)?, function.output_schema.as_ref().map(compile).transpose()?))
-}
-
 impl Component {
     /// Makes it a command if it has a manifest. That is read at every load, so changing it needs no compile.
     fn with_manifest(mut self) -> Result<Self> {
@@ -213,9 +200,8 @@ impl Component {
         };
         (self.about.kind, self.about.manifest) = (Kind::Command, command.manifest);
         (self.digest, self.recipes) = (digest, command.recipes);
-        self.schemas = self.recipes.iter().map(|_| OnceLock::new()).collect();
-        (0..self.schemas.len()).try_for_each(|tool| self.schemas(tool).map(drop))?;
-        Ok(self)
+        self.checks = self.recipes.iter().map(|_| Checks::default()).collect();
+        checks::vet(self.manifest()).map(|()| self)
     }
 
     /// Covers the file, and for a command the manifest beside it.
@@ -240,22 +226,19 @@ impl Component {
         self.code.get_or_try_init(|| self.sandbox.link(&self.source, self.file_digest).boxed()).await
     }
 
-    fn schemas(&self, tool: usize) -> Result<&(Schema, Option<Schema>)> {
-        self.schemas[tool].get_or_init(|| schemas_of(self.manifest(), tool)).as_ref().map_err(Clone::clone)
-    }
-
     /// Checks arguments, which `json` spells out, for the tool at position `tool` of the manifest.
     pub async fn bind(&self, tool: usize, arguments: &Value, json: &str) -> Result<Invocation> {
         let invalid = |problem: String| Error::new(Code::InvalidArguments, problem);
         let fields = arguments.as_object().ok_or_else(|| invalid("the arguments must be a JSON object".into()))?;
+        let function = &self.manifest().tools[tool];
         let arguments = match &self.code().await?.entry {
             _ if self.kind() == Kind::Command => {
-                self.schemas(tool)?.0.check(arguments).map_err(invalid)?;
-                Arguments::Command(self.recipes[tool].launch(&self.manifest().tools[tool], arguments, json)?.into())
+                self.checks[tool].arguments(function, arguments).await?;
+                Arguments::Command(self.recipes[tool].launch(function, arguments, json)?.into())
             }
             Entry::Plain(_, exports) => Arguments::Values(exports[tool].arguments(fields).map_err(invalid)?),
             Entry::Sdk(_) => {
-                self.schemas(tool)?.0.check(arguments).map_err(invalid)?;
+                self.checks[tool].arguments(function, arguments).await?;
                 Arguments::Json(json.into())
             }
         };
@@ -274,14 +257,15 @@ impl Component {
             Err(error) => return (Err(error), None),
         };
         let (tool, cap) = (invocation.tool, world.limits.output);
+        let (function, checks) = (&self.manifest().tools[tool], &self.checks[tool]);
         match (&code.entry, &invocation.arguments) {
             (Entry::Sdk(entry), Arguments::Json(json)) => {
-                let name = &self.manifest().tools[tool].name;
+                let name = &function.name;
                 let (answer, files) = cell::run(engine, world, Time::Real, async |store| {
                     entry.instantiate_async(&mut *store).await?.toolcell_tool_tools().call_call(store, name, json).await
                 })
                 .await;
-                (answer.and_then(|answer| self.checked(tool, sdk::output(answer, cap)?)), files)
+                (checks.output(function, answer.and_then(|answer| sdk::output(answer, cap))).await, files)
             }
             (Entry::Plain(entry, exports), Arguments::Values(values)) => {
                 let (export, mut results) = (&exports[tool], exports[tool].results());
@@ -296,20 +280,11 @@ impl Component {
                 let (ended, files) =
                     cell::run(engine, world, Time::Real, async |store| command::run(store, entry, run, input).await)
                         .await;
-                let is_json = self.manifest().tools[tool].output_schema.is_some();
+                let is_json = function.output_schema.is_some();
                 let output = ended.and_then(|ended| command::output(ended, &self.recipes[tool], is_json, cap));
-                (output.and_then(|output| self.checked(tool, output)), files)
+                (checks.output(function, output).await, files)
             }
             _ => (Err(Error::new(Code::InvalidArguments, "the arguments were bound to another component")), None),
         }
-    }
-
-    /// MCP clients refuse a result that does not fit the tool's output schema, so it fails before its commit.
-    fn checked(&self, tool: usize, output: Output) -> Result<Output> {
-        if let Some(schema) = &self.schemas(tool)?.1 {
-            let fit = output.structured.as_ref().map_or(Err("it has no JSON part".into()), |value| schema.check(value));
-            fit.map_err(|cause| sdk::malformed(&format!("a result that does not fit its output schema: {cause}")))?;
-        }
-        Ok(output)
     }
 }

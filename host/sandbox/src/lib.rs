@@ -5,6 +5,7 @@
 
 mod cache;
 mod cell;
+mod checks;
 mod command;
 mod compile;
 mod component;

@@ -85,7 +85,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.exchange(request, context).await
+        // Boxed, because rmcp copies the handler's future several times for each request.
+        Box::pin(self.exchange(request, context)).await
     }
 
     async fn set_level(&self, request: SetLevelRequestParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
