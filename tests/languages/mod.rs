@@ -1,5 +1,6 @@
 //! Each language from `toolcell new` to a call, with its real toolchain.
 
+mod javascript;
 mod rust;
 
 use std::process::Command;

@@ -2,6 +2,7 @@
 
 mod build;
 mod files;
+mod javascript;
 mod job;
 mod new;
 mod rust;
@@ -17,7 +18,9 @@ use toolcell_core::{Error, Result};
 
 /// A folder belongs to the first of these that detects it.
 pub const LANGUAGES: &[&dyn Language] = &[
-    &rust::Rust, // Cargo.toml
+    &rust::Rust,     // Cargo.toml
+    &javascript::JS, // package.json
+    &javascript::TS,
 ];
 
 /// What `new` and `build` need to know of a language.
