@@ -1,13 +1,16 @@
 //! Each language from `toolcell new` to a call, with its real toolchain.
 
 mod javascript;
+mod python;
 mod rust;
+mod suite;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Project, Reply, assert_has};
+use crate::support::{Project, Reply, assert_has, repository};
 
 /// The variables that toolchains need, by the start of their names in upper case.
 const PASSED: &[&str] = &[
@@ -52,4 +55,14 @@ pub fn from_nothing_to_a_call(language: &str) -> Project {
     assert_eq!(run_in(&project, "demo", &["build"]).ok()["tools"], json!(["greet"]));
     assert_has(run_in(&project, "demo", &["call", "demo_greet", r#"{"name": "Ada"}"#]).text(), "Ada");
     project
+}
+
+/// Builds a copy of a folder of the repository, so that the checkout stays clean, and gives the component's path.
+pub fn build_copy(sources: &str) -> PathBuf {
+    let project = Project::new("");
+    let copied = Command::new("cp").arg("-R").arg(repository().join(sources)).arg(project.root.join("tool")).status();
+    assert!(copied.unwrap().success());
+    let component = PathBuf::from(format!("{}/{}.wasm", env!("CARGO_TARGET_TMPDIR"), sources.replace('/', "-")));
+    run_in(&project, "tool", &["build", "--out", component.to_str().unwrap()]).ok();
+    component
 }

@@ -62,11 +62,14 @@ def install() -> None:
 
 
 def _screen(event: str, arguments: "tuple[Any, ...]") -> None:
-    """To quote a syntax error, the parser opens its file from C, even one called `<string>`."""
-    if event == "open" and isinstance(path := arguments[0], str):
-        made_up = path.startswith("<") and path.endswith(">")
-        if made_up or path.startswith(f"{ROOT}/"):
-            raise _error(errno.ENOENT, path)
+    """To quote a syntax error, the parser opens its file from C, past the replaced functions."""
+    if event == "open" and isinstance(path := arguments[0], str) and _is_inside(path):
+        raise _error(errno.ENOENT, path)
+
+
+def _is_inside(path: str) -> bool:
+    # Python also looks for the source of code that has none, under names such as `<string>`.
+    return path == ROOT or path.startswith(f"{ROOT}/") or (path.startswith("<") and path.endswith(">"))
 
 
 def _moved(path: str) -> str:
@@ -99,7 +102,7 @@ class _Either:
     def __call__(self, *arguments: "Any", **options: "Any") -> "Any":
         if arguments and isinstance(arguments[0], str | os.PathLike):
             path = os.fspath(arguments[0])
-            if isinstance(path, str) and (path == ROOT or path.startswith(f"{ROOT}/")):
+            if isinstance(path, str) and _is_inside(path):
                 return self._inside(os.path.normpath(path), *arguments[1:], **options)
         return self.__wrapped__(*arguments, **options)
 

@@ -26,7 +26,8 @@ def explain(error: BaseException, fix: str = "") -> str:
     name = type(error).__name__
     headline = next((line for line in report.format_exception_only() if name in line.partition(":")[0]), name)
     lines = [headline.strip()[:MAX_MESSAGE], _import_fix(error) or fix, "".join(report.format()).rstrip()]
-    return "\n".join(filter(None, lines)).replace(f"{ROOT}/", "")
+    # With no frames, the traceback would only repeat the headline.
+    return "\n".join(dict.fromkeys(filter(None, lines))).replace(f"{ROOT}/", "")
 
 
 def _keep_own_frames(report: traceback.TracebackException) -> None:

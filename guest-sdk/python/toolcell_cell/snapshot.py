@@ -136,19 +136,19 @@ def _import_ahead() -> None:
     """Imports the libraries that the project's functions import, so that no call has to compile them."""
     own = {name.removesuffix(".py") for name in os.listdir(bundle.SOURCES)}
     for module in list(sys.modules.values()):
-        path = vars(module).get("__file__") or "" if hasattr(module, "__dict__") else ""
+        path = getattr(module, "__dict__", {}).get("__file__") or ""
         if not path.startswith(bundle.SOURCES):
             continue
-        for name in _imports(ast.parse(Path(path).read_bytes())):
+        for name, members in _imports(ast.parse(Path(path).read_bytes())):
             # One that fails is reported if a call ever reaches it.
             with contextlib.suppress(Exception):
                 if name.partition(".")[0] not in own:
-                    importlib.import_module(name)
+                    __import__(name, fromlist=members)
 
 
-def _imports(tree: ast.AST) -> Iterator[str]:
+def _imports(tree: ast.AST) -> Iterator[tuple[str, list[str]]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            yield from ((alias.name, []) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+            yield node.module, [alias.name for alias in node.names]

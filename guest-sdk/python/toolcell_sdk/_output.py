@@ -67,7 +67,7 @@ def plain(value: object) -> object:
         return str(value)
     if isinstance(value, Iterable):
         return [plain(item) for item in value]
-    raise TypeError(f"a `{type(value).__name__}` cannot become JSON; use a dataclass, a dict or text")
+    raise TypeError(f"the type `{type(value).__name__}` cannot become JSON; use a dataclass, a dict or text")
 
 
 def parts(result: object) -> list[Part]:

@@ -5,6 +5,7 @@ mod files;
 mod javascript;
 mod job;
 mod new;
+mod python;
 mod rust;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ pub const LANGUAGES: &[&dyn Language] = &[
     &rust::Rust,     // Cargo.toml
     &javascript::JS, // package.json
     &javascript::TS,
+    &python::Python, // pyproject.toml
 ];
 
 /// What `new` and `build` need to know of a language.
