@@ -3,6 +3,7 @@
 
 mod agent;
 mod audit;
+mod authoring;
 mod bundled;
 mod calls;
 mod cells;
@@ -16,6 +17,7 @@ mod keys;
 mod languages;
 mod mcp;
 mod prebuilt;
+mod reload;
 mod requests;
 mod support;
 mod values;

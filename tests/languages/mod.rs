@@ -51,9 +51,7 @@ pub fn run_in(project: &Project, folder: &str, args: &[&str]) -> Reply {
 /// Scaffolds, builds, tests and calls the template of `language`, in the folder `demo` of the project that it gives.
 pub fn from_nothing_to_a_call(language: &str) -> Project {
     let project = Project::new("");
-    project.run(&["new", "demo", "--lang", language]).ok();
-    assert_eq!(run_in(&project, "demo", &["build"]).ok()["tools"], json!(["greet"]));
-    assert_has(run_in(&project, "demo", &["call", "demo_greet", r#"{"name": "Ada"}"#]).text(), "Ada");
+    scaffold_and_call(&project, language);
     project
 }
 
@@ -65,4 +63,11 @@ pub fn build_copy(sources: &str) -> PathBuf {
     let component = PathBuf::from(format!("{}/{}.wasm", env!("CARGO_TARGET_TMPDIR"), sources.replace('/', "-")));
     run_in(&project, "tool", &["build", "--out", component.to_str().unwrap()]).ok();
     component
+}
+
+fn scaffold_and_call(project: &Project, language: &str) {
+    project.run(&["new", "demo", "--lang", language]).ok();
+    assert_eq!(run_in(project, "demo", &["build"]).ok()["tools"], json!(["greet"]));
+    assert_has(run_in(project, "demo", &["call", "demo_greet", r#"{"name": "Ada"}"#]).text(), "Ada");
+    run_in(project, "demo", &["test", "--no-build"]).ok();
 }

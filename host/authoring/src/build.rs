@@ -34,18 +34,18 @@ impl Sources {
         })
     }
 
-    /// Where the component belongs: FOLDER.wasm, unless `config`, the folder's own, loads one file by another name.
-    pub fn output(&self, config: Option<&Config>) -> PathBuf {
+    /// Where the component of `folder` belongs: FOLDER.wasm, unless `config`, the folder's own, loads one file by another name.
+    pub fn output(folder: &Path, config: Option<&Config>) -> PathBuf {
         let files =
             config.iter().flat_map(|config| config.sections()).filter_map(|(_, section)| match &section.source {
-                Source::File(path) => Some(self.folder.join(path)),
+                Source::File(path) => Some(folder.join(path)),
                 _ => None,
             });
         let mut files: Vec<_> = files.collect();
         files.dedup();
         match &files[..] {
-            [only] if only.parent() == Some(&self.folder) && only.extension() == Some("wasm".as_ref()) => only.clone(),
-            _ => self.folder.join(self.folder.file_name().unwrap_or("tool".as_ref())).with_added_extension("wasm"),
+            [only] if only.parent() == Some(folder) && only.extension() == Some("wasm".as_ref()) => only.clone(),
+            _ => folder.join(folder.file_name().unwrap_or("tool".as_ref())).with_added_extension("wasm"),
         }
     }
 

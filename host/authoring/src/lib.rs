@@ -1,12 +1,14 @@
 //! Starts and builds tools. Each [`Language`] brings a template and drives its own toolchain.
 
 mod build;
+pub mod cases;
 mod files;
 mod javascript;
 mod job;
 mod new;
 mod python;
 mod rust;
+mod watch;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +18,7 @@ pub use job::{Job, Program};
 pub use new::create;
 use toolcell_core::text::clip;
 use toolcell_core::{Error, Result};
+pub use watch::Watcher;
 
 /// A folder belongs to the first of these that detects it.
 pub const LANGUAGES: &[&dyn Language] = &[

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{approvals, audit, build, call, calls, new, secret};
+use crate::commands::{approvals, audit, build, call, calls, new, secret, test};
 
 /// Lets AI agents use tools nobody has vetted: every call runs in a fresh WebAssembly sandbox.
 #[derive(Parser)]
@@ -66,6 +66,8 @@ pub enum Command {
     New(new::Args),
     /// Build the tool in a folder, running its toolchain and build scripts outside the sandbox
     Build(build::Args),
+    /// Build the tool in a folder, and run its cases.toml in a sandbox with mock HTTP
+    Test(test::Args),
     /// Take back the file changes of a call or a run
     Undo {
         /// The id of the call or run

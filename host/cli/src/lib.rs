@@ -89,6 +89,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit> {
         Command::Mcp { print_config } => commands::mcp::run(context, print_config).await,
         Command::New(args) => commands::new::run(context, args).await,
         Command::Build(args) => commands::build::run(context, args).await,
+        Command::Test(args) => commands::test::run(context, args).await,
         Command::Undo { id, dry_run } => commands::undo::run(context, &id, dry_run).await,
         Command::Approvals { command } => commands::approvals::run(context, command).await,
         Command::Calls { command } => commands::calls::run(context, command).await,

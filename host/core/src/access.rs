@@ -9,7 +9,7 @@ use crate::Digest;
 use crate::config::{Config, Placement, SecretSource, Section, Source};
 use crate::http_rule::HttpRule;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
     grants: Vec<Grant>,
     /// Rules that hold something back. Losing one widens access.
@@ -132,6 +132,15 @@ impl Access {
 
     fn grant(&mut self, text: String) {
         self.grants.push(Grant::Other { text });
+    }
+
+    /// Whether `section`, under `name`, reaches no further than this allows.
+    pub(crate) fn covers_section(&self, name: &str, section: &Section, resolve: &impl Fn(&Path) -> PathBuf) -> bool {
+        let (mut asked, start) = (Self::default(), format!("`{name}` "));
+        asked.add_section(name, section, resolve);
+        // The guards of other sections and of the policy are not this one's to keep.
+        asked.guards.extend(self.guards.iter().filter(|guard| !guard.starts_with(&start)).cloned());
+        asked.beyond(self).is_empty()
     }
 
     /// What this allows beyond `trusted`, in plain words. Empty when it is no wider.

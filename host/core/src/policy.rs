@@ -39,6 +39,12 @@ impl NameGlob {
         &self.text
     }
 
+    /// Whether this plainly matches every name that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let is_name = other.text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        self.matcher.is_none() || self.text == other.text || (is_name && self.matches(&other.text))
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(name))
     }

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use tokio::sync::OnceCell;
-use toolcell_core::config::Section;
+use toolcell_core::config::{self, Section};
 use toolcell_core::manifest::{full_name, public_name};
 use toolcell_core::policy::Verdict;
-use toolcell_core::text::{clip, nearest};
+use toolcell_core::text::{clip, harmless, nearest};
 use toolcell_core::{Code, Digest, Effect, Error, Result, ToolInfo};
 use toolcell_effects::{files, http};
 use toolcell_sandbox::{Component, Limits, Source};
@@ -17,8 +17,12 @@ use crate::{Gate, Project, source_of, workers};
 
 pub struct Sections(BTreeMap<String, Slot>);
 
+/// What an earlier gate loaded from the same source. It stands in while that is missing or broken.
+type Previous = Option<Arc<Component>>;
+
 struct Slot {
     source: Source,
+    previous: Previous,
     /// A fault of the config or the component is remembered; one of the disk is tried again.
     tools: OnceCell<Result<Vec<Arc<Tool>>>>,
 }
@@ -27,7 +31,7 @@ struct Slot {
 pub struct Granted {
     pub name: String,
     pub section: Section,
-    pub component: Component,
+    pub component: Arc<Component>,
     pub limits: Limits,
     pub env: Arc<[(String, String)]>,
     pub files: Arc<files::Grants>,
@@ -58,11 +62,36 @@ impl Tool {
 
 impl Sections {
     pub fn new(project: &Project) -> Result<Self> {
+        Self::with(project, |_, section| Ok((source_of(&section.source, project.root())?, None)))
+    }
+
+    /// For a server, which outlasts builds: a missing file fails only its own section, and only if `old` never had it.
+    pub fn following(project: &Project, old: Option<&Gate>) -> Result<Self> {
+        Self::with(project, |name, section| match &section.source {
+            config::Source::File(path) => {
+                let path = project.root().join(path);
+                let slot = old.and_then(|old| old.0.sections.0.get(name));
+                let slot = slot.filter(|slot| matches!(&slot.source, Source::File(own) if *own == path));
+                Ok((Source::File(path), slot.and_then(Slot::component)))
+            }
+            builtin => Ok((source_of(builtin, project.root())?, None)),
+        })
+    }
+
+    fn with(project: &Project, find: impl Fn(&str, &Section) -> Result<(Source, Previous)>) -> Result<Self> {
         let slots = project.config.sections().map(|(name, section)| {
-            let source = source_of(&section.source, project.root()).map_err(|e| project.config.in_section(name, e))?;
-            Ok((name.into(), Slot { source, tools: OnceCell::new() }))
+            let (source, previous) = find(name, section).map_err(|error| project.config.in_section(name, error))?;
+            Ok((name.into(), Slot { source, previous, tools: OnceCell::new() }))
         });
         slots.collect::<Result<_>>().map(Self)
+    }
+}
+
+impl Slot {
+    /// The latest component that has loaded.
+    fn component(&self) -> Previous {
+        let tool = self.tools.get().and_then(|tools| tools.as_ref().ok()?.first());
+        tool.map(|tool| &tool.granted.component).or(self.previous.as_ref()).cloned()
     }
 }
 
@@ -107,7 +136,7 @@ impl Gate {
             return Ok(&[]);
         };
         let load = || {
-            self.load(name, section, slot.source.clone()).boxed().map(|loaded| match loaded {
+            self.load(name, section, slot).boxed().map(|loaded| match loaded {
                 Err(error) if error.code == Code::Storage => Err(error),
                 loaded => Ok(loaded.map_err(|error| self.project().config.in_section(name, error))),
             })
@@ -115,8 +144,12 @@ impl Gate {
         slot.tools.get_or_try_init(load).await?.as_deref().map_err(Clone::clone)
     }
 
-    async fn load(&self, name: &str, section: &Section, source: Source) -> Result<Vec<Arc<Tool>>> {
-        let component = self.0.sandbox.load(source).await?;
+    async fn load(&self, name: &str, section: &Section, slot: &Slot) -> Result<Vec<Arc<Tool>>> {
+        let component = self.0.sandbox.load(slot.source.clone()).await.map(Arc::new).or_else(|error| {
+            let previous = slot.previous.clone().ok_or_else(|| error.clone())?;
+            tracing::warn!("`{name}` goes on with its previous build: {}", harmless(&error.message));
+            Ok::<_, Error>(previous)
+        })?;
         let (gate, name, section) = (self.clone(), name.to_owned(), section.clone());
         let granted = Arc::new(workers::blocking(move || gate.grant(name, section, component)).await?);
         let declared = &granted.component.manifest().capabilities;
@@ -142,7 +175,7 @@ impl Gate {
         }
     }
 
-    fn grant(&self, name: String, section: Section, component: Component) -> Result<Granted> {
+    fn grant(&self, name: String, section: Section, component: Arc<Component>) -> Result<Granted> {
         let (shared, declared) = (&*self.0, &component.manifest().capabilities);
         let files = files::Grants::new(files::Spec {
             project: shared.project.root(),

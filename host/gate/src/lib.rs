@@ -13,6 +13,7 @@ mod home;
 mod operator;
 mod pipeline;
 mod project;
+mod reload;
 mod requests;
 mod undo;
 mod workers;
@@ -31,8 +32,7 @@ use toolcell_core::text::harmless;
 use toolcell_core::{Call, Code, Error, Outcome, Result, ToolInfo, Toolbox};
 use toolcell_effects::http::Network;
 use toolcell_effects::secrets::Secrets;
-use toolcell_sandbox::Sandbox;
-pub use toolcell_sandbox::{Compiler, Component, Kind, Progress, Source, compile_for_parent};
+pub use toolcell_sandbox::{Compiler, Component, Kind, Progress, Sandbox, Source, compile_for_parent};
 use toolcell_store::Store;
 pub use undo::Undone;
 
@@ -49,22 +49,46 @@ struct Shared {
     network: Network,
     sections: catalog::Sections,
     /// Each call holds some until it is on the record.
-    room: Semaphore,
+    room: Arc<Semaphore>,
 }
 
 impl Gate {
     /// Finishes or reverts any commit that a crash cut short. Components load when first needed.
     pub async fn open(project: Project, home: Home, store: Store, compiler: Compiler) -> Result<Self> {
+        let (sandbox, network) = (home.sandbox(compiler)?, Network::new(project.env()));
+        let gate = Self::from_parts(project, home, store, sandbox, network)?;
+        gate.recover_or_warn().await;
+        Ok(gate)
+    }
+
+    /// A gate on a new store, with cells and a network that the caller provides, as a tool's tests do.
+    pub fn from_parts(project: Project, home: Home, store: Store, sandbox: Sandbox, network: Network) -> Result<Self> {
         let sections = catalog::Sections::new(&project)?;
-        let sandbox = Sandbox::new(home.compiled(), compiler)?;
-        let (secrets, network) = (home.secrets(&project), Network::new(project.env()));
-        let room = Semaphore::new(pipeline::ROOM as usize);
-        let gate = Self(Arc::new(Shared { project, home, store, sandbox, secrets, network, sections, room }));
-        // Reading is still safe. The next commit meets the same error, and stops.
-        if let Err(error) = gate.recover().await {
+        Ok(Self::assemble(project, home, store, sandbox, network, sections, Self::room()))
+    }
+
+    fn assemble(
+        project: Project,
+        home: Home,
+        store: Store,
+        sandbox: Sandbox,
+        network: Network,
+        sections: catalog::Sections,
+        room: Arc<Semaphore>,
+    ) -> Self {
+        let secrets = home.secrets(&project);
+        Self(Arc::new(Shared { project, home, store, sandbox, secrets, network, sections, room }))
+    }
+
+    fn room() -> Arc<Semaphore> {
+        Arc::new(Semaphore::new(pipeline::ROOM as usize))
+    }
+
+    /// Reading is still safe after a failure. The next commit meets the same error, and stops.
+    async fn recover_or_warn(&self) {
+        if let Err(error) = self.recover().await {
             tracing::warn!("{}", harmless(&error.to_string()));
         }
-        Ok(gate)
     }
 
     /// Waits until every call that has begun is on the record.

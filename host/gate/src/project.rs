@@ -10,6 +10,8 @@ use toolcell_core::config::{Config, SecretSource, Source};
 use toolcell_core::{Env, Error, Result};
 use toolcell_store::Store;
 
+use crate::reload::Stamp;
+
 /// What applies when there is no config. `READ` stands for the grant.
 const DEFAULT: &str = r#"
 policy.deny = ["fs_write", "fs_edit", "fs_move", "fs_delete"]
@@ -26,6 +28,8 @@ pub struct Project {
     pub config: Config,
     dotenv: Vec<(String, String)>,
     env: Env,
+    /// Of the config and the `.env`, from before they were read.
+    pub(crate) stamps: [Stamp; 2],
 }
 
 impl Project {
@@ -43,13 +47,14 @@ impl Project {
             };
             Error::config(format!("cannot read {}: {cause}", file.display())).hint(hint)
         };
+        let stamps = Stamp::of_config(file);
         let text = read_text(file).map_err(unreadable)?;
         // A config that is a link belongs to the folder that the link is in.
         let named = std::path::absolute(file).map_err(unreadable)?;
         let root = named.parent().unwrap_or(&named).canonicalize().map_err(unreadable)?;
         let config = Config::parse(&text, &file.display().to_string())?;
         let (file, dotenv) = (root.join(named.file_name().unwrap_or_default()), read_dotenv(&root.join(".env")));
-        Ok(Self::new(root, Some(file), config, dotenv))
+        Ok(Self { stamps, ..Self::new(root, Some(file), config, dotenv) })
     }
 
     /// With no config: `time`, and `fs` read-only on `folder` unless that holds the user's whole home.
@@ -73,7 +78,7 @@ impl Project {
         let process =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let env = dotenv.iter().cloned().chain(process.filter(|(_, value)| !value.is_empty())).collect();
-        Self { id: root.display().to_string(), root, file, config, dotenv, env }
+        Self { id: root.display().to_string(), root, file, config, dotenv, env, stamps: Default::default() }
     }
 
     /// The project as if it had no `.env`.
@@ -110,9 +115,33 @@ impl Project {
 
     /// What the user has yet to agree to, in plain words. `None` when the config is trusted as it stands.
     pub async fn untrusted(&self, store: &Store) -> Result<Option<Vec<String>>> {
-        let trusted = store.trusted(&self.trust_name()).await?;
-        let wider = self.access().beyond(trusted.as_ref().unwrap_or(&Access::default()));
-        Ok((trusted.is_none() || !wider.is_empty()).then_some(wider))
+        Ok(self.beyond(self.trusted(store).await?.as_ref()))
+    }
+
+    pub(crate) async fn trusted(&self, store: &Store) -> Result<Option<Access>> {
+        store.trusted(&self.trust_name()).await
+    }
+
+    pub(crate) fn beyond(&self, trusted: Option<&Access>) -> Option<Vec<String>> {
+        let wider = self.access().beyond(trusted.unwrap_or(&Access::default()));
+        (trusted.is_none() || !wider.is_empty()).then_some(wider)
+    }
+
+    /// What can be in force of this version of the project, which is not trusted, after `old`, which was.
+    pub(crate) fn held_back(&self, old: &Self, trusted: &Access) -> Self {
+        // A stranger's config has no say over the default.
+        if old.file.is_none() {
+            return old.clone();
+        }
+        let config = self.config.held_back(&old.config, trusted, |path| real_path(&self.root.join(path)));
+        let kept = old.dotenv.iter().filter(|(name, _)| self.dotenv.iter().any(|(own, _)| own == name));
+        let held = Self::new(old.root.clone(), old.file.clone(), config, kept.cloned().collect());
+        for (name, _) in old.config.sections().filter(|(name, _)| !held.config.tools.contains_key(*name)) {
+            if self.config.tools.contains_key(name) {
+                tracing::warn!("the tools of `{name}` are switched off until then");
+            }
+        }
+        held
     }
 
     /// Agrees to the config as it was read, whatever the file has become since.

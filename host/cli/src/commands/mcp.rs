@@ -2,17 +2,19 @@
 
 use serde_json::json;
 use toolcell_core::{Error, Result};
+use toolcell_gate::{Gate, Home};
 
 use crate::Exit;
-use crate::context::{Context, on_interrupt};
+use crate::context::{Context, compiler, on_interrupt};
 
 pub async fn run(context: &Context, print_config: bool) -> Result<Exit> {
     if print_config {
         return client_entry(context).await;
     }
     // The terminal, if there is one, belongs to the client.
-    let gate = context.gate_for(context.trusted_project(None).await?).await?;
-    toolcell_server::mcp::serve_stdio(gate, context.globals.yes, on_interrupt()).await.map(|()| Exit::Success)
+    let (project, needs_trust) = (context.trusted_project(None).await?, context.globals.config.is_none());
+    let gates = Gate::follow(project, Home::find()?, context.store()?, compiler(), needs_trust).await?;
+    toolcell_server::mcp::serve_stdio(gates, context.globals.yes, on_interrupt()).await.map(|()| Exit::Success)
 }
 
 /// Clients start a server in a folder of their own choosing, so every path is given in full.
@@ -23,7 +25,7 @@ async fn client_entry(context: &Context) -> Result<Exit> {
     let (flag, path) = project.file().map_or(("--directory", project.root()), |file| ("--config", file));
     let mut entry = json!({"command": program.to_string_lossy(), "args": [flag, path.to_string_lossy(), "mcp"]});
     if std::env::var_os("TOOLCELL_HOME").is_some() {
-        entry["env"] = json!({"TOOLCELL_HOME": toolcell_gate::Home::find()?.state.to_string_lossy()});
+        entry["env"] = json!({"TOOLCELL_HOME": Home::find()?.state.to_string_lossy()});
     }
     let config = json!({"mcpServers": {"toolcell": entry}});
     context.output.success(&config, || format!("{config:#}"))

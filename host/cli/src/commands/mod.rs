@@ -11,6 +11,7 @@ pub mod import;
 pub mod mcp;
 pub mod new;
 pub mod secret;
+pub mod test;
 pub mod tools;
 pub mod trust;
 pub mod undo;

@@ -1,8 +1,9 @@
 //! `toolcell.toml`.
 
 pub mod agent;
+mod narrow;
 pub mod provider;
-pub(crate) mod report;
+pub mod report;
 mod secret;
 mod section;
 mod units;

@@ -6,10 +6,12 @@ use crate::text::{clip, nearest};
 /// The hint when nothing more particular is known.
 pub const SEE_DOCS: &str = "correct that line; docs/config.md describes every key";
 
+/// The number, from 1, of the line that holds the byte at `offset`.
 pub fn line_of(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
+/// `text` is what failed to parse, and `file` is what messages call it.
 pub fn explain(error: &toml::de::Error, text: &str, file: &str) -> Error {
     let cause = error.message().trim().replace("unknown field", "unknown key").replace("missing field", "missing key");
     let line = line_of(text, error.span().map_or(0, |span| span.start));

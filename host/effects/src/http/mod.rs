@@ -20,7 +20,7 @@ use toolcell_core::{Code, Denial, Error};
 use url::Url;
 
 pub use grants::Grants;
-pub use network::{Network, Resolver};
+pub use network::{Mock, Network, Resolver};
 
 /// A request's body is held in memory, to be shown and journaled.
 pub const MAX_REQUEST_BODY: usize = 32 << 20;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, iter};
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
@@ -31,6 +32,9 @@ const MAX_IDLE_PER_HOST: usize = 64;
 /// Gives the addresses of a host name.
 pub type Resolver = Arc<dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync>;
 
+/// Stands in for every server. It gets a request as it would leave, and `None` is a failure to connect.
+pub type Mock = Arc<dyn Fn(http::Request<Bytes>) -> Option<http::Response<Bytes>> + Send + Sync>;
+
 /// The connections of a process. Clones share them.
 #[derive(Clone)]
 pub struct Network(Arc<Shared>);
@@ -38,6 +42,7 @@ pub struct Network(Arc<Shared>);
 struct Shared {
     env: Env,
     resolver: Resolver,
+    mock: Option<Mock>,
     tls: OnceCell<ClientConfig>,
     clients: Mutex<HashMap<Pool, Client>>,
 }
@@ -87,7 +92,16 @@ impl Network {
 
     /// Asks `resolver` instead of the system. Its answers are checked all the same.
     pub fn with_resolver(env: &Env, resolver: Resolver) -> Self {
-        Self(Arc::new(Shared { env: env.clone(), resolver, tls: OnceCell::new(), clients: Mutex::default() }))
+        Self::with(env.clone(), resolver, None)
+    }
+
+    /// Opens no connection and resolves no name: `mock` answers whatever the rules let through.
+    pub fn mocked(mock: Mock) -> Self {
+        Self::with(Env::default(), Arc::new(|_| Box::pin(async { Ok(vec![]) })), Some(mock))
+    }
+
+    fn with(env: Env, resolver: Resolver, mock: Option<Mock>) -> Self {
+        Self(Arc::new(Shared { env, resolver, mock, tls: OnceCell::new(), clients: Mutex::default() }))
     }
 
     /// A proxy that we cannot use is an error: going around it may be just what the operator forbids.
@@ -122,6 +136,11 @@ impl Network {
         route: Route,
         is_write: bool,
     ) -> Result<reqwest::Response, Failure> {
+        if let Some(mock) = &self.0.mock {
+            let request = http::Request::try_from(request).map_err(classify)?;
+            let answer = mock(request.map(|body| Bytes::copy_from_slice(body.as_bytes().unwrap_or_default())));
+            return answer.map(Into::into).ok_or_else(|| Failure::NotSent("no mock answers this request".into()));
+        }
         let needs_tls = request.url().scheme() == "https"
             || matches!(&route, Route::Proxy(proxy) if proxy.uri.scheme_str() == Some("https"));
         let pool = |reuses| Pool { route: route.clone(), needs_tls, reuses };

@@ -128,7 +128,7 @@ impl Server {
         call.approver = Some(line.clone());
         call.observer = Some(line);
         let request = is_stateless(context).then(|| digest(&call.tool, &call.arguments));
-        let gate = self.gate.clone();
+        let gate = self.gate();
         Ok(Running { outcome: async move { gate.call(call).await }.boxed(), signals, request })
     }
 

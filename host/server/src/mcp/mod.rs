@@ -10,12 +10,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, LoggingLevel, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig, SetLevelRequestParams,
+    ServerCapabilities, ServerConfig, SetLevelRequestParams, SubscriptionFilter,
 };
-use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::service::{NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use toolcell_core::text::harmless;
 use toolcell_core::{Code, Error, Result};
 use toolcell_gate::Gate;
 
@@ -25,7 +25,12 @@ const LIST_PATIENCE: Duration = Duration::from_secs(25);
 const DRAIN: Duration = Duration::from_secs(5);
 
 struct Server {
-    gate: Gate,
+    /// The latest is the one in force.
+    gates: watch::Receiver<Gate>,
+    /// Marked whenever the list of tools may have changed.
+    changes: watch::Sender<()>,
+    /// Cancelled once no more requests can come.
+    ended: CancellationToken,
     /// Answers every question in advance.
     yes: bool,
     log_level: Mutex<LoggingLevel>,
@@ -33,17 +38,18 @@ struct Server {
 }
 
 /// Serves on stdin and stdout until the client closes them or `stop` is cancelled.
-pub async fn serve_stdio(gate: Gate, yes: bool, stop: CancellationToken) -> Result<()> {
-    let loading = gate.clone();
+pub async fn serve_stdio(gates: watch::Receiver<Gate>, yes: bool, stop: CancellationToken) -> Result<()> {
+    let changes = watch::Sender::new(());
+    let (mut swaps, announce) = (gates.clone(), changes.clone());
     tokio::spawn(async move {
-        for error in loading.sections().await.into_iter().filter_map(Result::err) {
-            tracing::error!("{}", harmless(&error.to_string()));
+        while swaps.changed().await.is_ok() {
+            announce.send_replace(());
         }
-        loading.collect_if_due().await;
     });
-    let server =
-        Server { gate: gate.clone(), yes, log_level: LoggingLevel::Info.into(), suspended: Default::default() };
-    match server.serve_with_ct(stdio::transport(), stop.clone()).await {
+    let (ended, log_level) = (stop.child_token(), LoggingLevel::Info.into());
+    let transport = stdio::transport(ended.clone());
+    let server = Server { gates: gates.clone(), changes, ended, yes, log_level, suspended: Default::default() };
+    match server.serve_with_ct(transport, stop.clone()).await {
         Ok(running) => drop(running.waiting().await),
         Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {}
         Err(cause) => {
@@ -52,8 +58,15 @@ pub async fn serve_stdio(gate: Gate, yes: bool, stop: CancellationToken) -> Resu
         }
     }
     stop.cancel();
+    let gate = gates.borrow().clone();
     let _ = tokio::time::timeout(DRAIN, gate.idle()).await;
     Ok(())
+}
+
+impl Server {
+    fn gate(&self) -> Gate {
+        self.gates.borrow().clone()
+    }
 }
 
 impl ServerHandler for Server {
@@ -67,17 +80,44 @@ impl ServerHandler for Server {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        context: RequestContext<RoleServer>,
+        _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let gate = self.gate.clone();
-        let mut loading = tokio::spawn(async move { drop(gate.sections().await) });
+        let (gate, changes) = (self.gate(), self.changes.clone());
+        let own = gate.clone();
+        let mut loading = tokio::spawn(async move { drop(own.sections().await) });
         if tokio::time::timeout(LIST_PATIENCE, &mut loading).await.is_err() {
             tokio::spawn(async move {
                 let _ = loading.await;
-                context.peer.notify_tool_list_changed().await
+                changes.send_replace(());
             });
         }
-        Ok(ListToolsResult::with_all_items(self.gate.loaded_tools().iter().map(|tool| shapes::tool(tool)).collect()))
+        Ok(ListToolsResult::with_all_items(gate.loaded_tools().iter().map(|tool| shapes::tool(tool)).collect()))
+    }
+
+    /// Up to revision 2025-11-25, a client hears of changes without asking.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let mut changes = self.changes.subscribe();
+        tokio::spawn(async move {
+            while changes.changed().await.is_ok() && context.peer.notify_tool_list_changed().await.is_ok() {}
+        });
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        // The library narrows it to the capabilities above.
+        Some(requested.clone())
+    }
+
+    /// From revision 2026-07-28, it hears of them only while it listens.
+    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        let mut changes = self.changes.subscribe();
+        loop {
+            tokio::select! {
+                // The sink refuses what the client has not asked for.
+                Ok(()) = changes.changed() => drop(context.sink().notify_tool_list_changed().await),
+                () = context.cancelled() => return Ok(()),
+                () = self.ended.cancelled() => return Ok(()),
+            }
+        }
     }
 
     async fn call_tool(
