@@ -43,6 +43,7 @@ macro_rules! suite {
 
 suite!(rust, repository().join("tests/guests/prebuilt/kit.wasm"));
 suite!(python, build_copy("tests/guests/kit-python"));
+suite!(js, build_copy("tests/guests/kit-js"));
 
 const FILES: &str = "write = ['.']";
 
