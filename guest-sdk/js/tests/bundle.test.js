@@ -20,7 +20,10 @@ async function bundled(source) {
 
 test("a missing module is named with its place", async () => {
   await assert.rejects(bundled('\nexport * from "node:net";'), /a cell has no `node:net`.*index.ts:2.*node:fs/s);
-  await assert.rejects(bundled('import { open } from "fs/promises"; open();'), /a cell's `node:fs\/promises` has no `open`/);
+  await assert.rejects(
+    bundled('import { open } from "fs/promises"; open();'),
+    /a cell's `node:fs\/promises` has no `open`/,
+  );
   await assert.rejects(bundled('export * from "not-installed";'), /`not-installed`.*npm install/s);
 });
 
