@@ -55,6 +55,9 @@ name = "badge"
 mime_type = "image/png"
 
 [[tools]]
+name = "hog"
+
+[[tools]]
 name = "yes"
 
 [[tools]]
@@ -162,6 +165,14 @@ fn limits_end_a_command() {
 }
 
 #[test]
+fn a_module_may_take_all_of_its_memory_for_its_heap() {
+    for memory in ["8MiB", "4GiB"] {
+        assert_eq!(project(&format!("memory = '{memory}'")).call("cmd_hog", json!({}), &[]).text(), "{}\n");
+    }
+    assert_has(project("memory = '7MiB'").call("cmd_hog", json!({}), &[]).fails("limit"), "7 MiB of memory");
+}
+
+#[test]
 fn no_tool_can_write_or_plant_a_manifest() {
     let project = project(&section("probe", "write = ['.']"));
     let steps: &[&[&str]] = &[&["write", "cmd.toml", ""], &["remove", "cmd.toml"], &["write", "probe.toml", ""]];
@@ -185,7 +196,7 @@ fn an_embedded_manifest_makes_one_file_and_one_beside_it_comes_first() {
     let names = || project.run(&["tools"]).ok()["tools"].as_array().unwrap().len();
     project.run(&["embed", "cmd.wasm"]).ok();
     std::fs::remove_file(project.root.join("cmd.toml")).unwrap();
-    assert_eq!((names(), project.call("cmd_cat", json!({}), &[]).text()), (11, "{}\n"));
+    assert_eq!((names(), project.call("cmd_cat", json!({}), &[]).text()), (12, "{}\n"));
 
     let before = digest(&project);
     project.put("broken.toml", "[[tools]]\nnam = 'cat'");

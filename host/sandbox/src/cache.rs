@@ -17,8 +17,8 @@ use crate::Source;
 use crate::compile::Compiler;
 use crate::engine::Engine;
 
-/// Raise it when the same component would be described differently.
-const FORMAT: u32 = 2;
+/// Raise it when the same component would be described or adapted differently.
+const FORMAT: u32 = 3;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Cache {

@@ -35,7 +35,7 @@ pub struct Cell {
     pub files: Files,
     pub requests: Requests,
     pub voice: Voice,
-    limiter: Limiter,
+    pub limiter: Limiter,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -16,6 +16,11 @@ impl Limiter {
         Self { cap, used: 0 }
     }
 
+    /// How many wasm pages memory can still grow by, with one to spare for tables.
+    pub fn room(&self) -> u32 {
+        (self.cap.saturating_sub(self.used) >> 16).saturating_sub(1).try_into().unwrap_or(u32::MAX)
+    }
+
     /// Traps rather than refuse, so that the guest cannot swallow it.
     fn take(&mut self, bytes: usize) -> wasmtime::Result<()> {
         self.used = self.used.saturating_add(bytes as u64);

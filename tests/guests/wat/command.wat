@@ -52,6 +52,12 @@
     (if (call $is (i32.const 99)) (then (call $copy (i32.const 0) (i32.const 1))))
     ;; fail: stdin to stderr, then exit with argc
     (if (call $is (i32.const 102)) (then (call $copy (i32.const 0) (i32.const 2)) (call $exit (i32.load (i32.const 0)))))
+    ;; hog: as Go does, take all of memory for the heap, and 100 pages more; then cat
+    (if (call $is (i32.const 104)) (then
+      (drop (memory.grow (i32.const 100)))
+      (memory.fill (i32.const 0x100000) (i32.const 255)
+        (i32.sub (i32.shl (memory.size) (i32.const 16)) (i32.const 0x100000)))
+      (call $copy (i32.const 0) (i32.const 1))))
     ;; read a file
     (if (call $is (i32.const 114)) (then (call $copy (call $file (i32.const 0) (i64.const 2)) (i32.const 1))))
     ;; spin

@@ -1,6 +1,6 @@
 //! `toolcell embed`
 
-use std::io::Write;
+use std::fs;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -32,16 +32,16 @@ pub async fn run(context: &Context, Args { file, manifest, output }: Args) -> Re
 
     let output = output.unwrap_or_else(|| file.clone());
     let failed = |cause| Error::storage(format_args!("write {}", output.display()), cause).hint("check the path");
-    let mut draft = tempfile::NamedTempFile::new_in(output.parent().unwrap_or(&output)).map_err(failed)?;
-    let permissions = file.metadata().and_then(|about| draft.as_file().set_permissions(about.permissions()));
-    permissions.and_then(|()| draft.write_all(&wasm)).map_err(failed)?;
+    let folder = tempfile::tempdir_in(output.parent().unwrap_or(&output)).map_err(failed)?;
+    let draft = folder.path().join(output.file_name().unwrap_or_default());
+    fs::write(&draft, wasm).map_err(failed)?;
     // Nothing is replaced by a file that does not load, and the first call finds it compiled.
-    let command = Home::find()?.sandbox(compiler())?.load(Source::File(draft.path().into())).await?;
+    let command = Home::find()?.sandbox(compiler())?.load(Source::File(draft.clone())).await?;
     if command.kind() != Kind::Command {
         let error = Error::config(format!("{} is not a WASI command", file.display()));
         return Err(error.hint("it describes itself, and needs no manifest"));
     }
-    draft.persist(&output).map_err(|failure| failed(failure.error))?;
+    fs::rename(draft, &output).map_err(failed)?;
     let name = output.to_string_lossy();
     context.output.success(json!({"file": name, "digest": format!("sha256:{}", command.digest())}), || {
         format!("{} now holds its manifest", one_line(&name))

@@ -8,18 +8,19 @@ use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as PREVIEW1, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER as COMMAND,
     WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as REACTOR,
 };
-use wasm_encoder::reencode::{self, Reencode, RoundtripReencoder};
-use wasm_encoder::{ImportSection, Module, RawSection};
 use wasmtime::wasmparser::{self, Parser, Payload};
 use wit_component::ComponentEncoder;
 
 use super::invalid;
+use super::rewrite::rewrite;
 
 #[derive(Default)]
 struct Survey<'a> {
     has_start: bool,
     /// It was built against a WIT world, which then says what its imports and exports are.
     has_world: bool,
+    /// They are all functions, or the module is refused.
+    imports: u32,
     /// The first import from anywhere but preview 1.
     foreign: Option<(&'a str, &'a str)>,
 }
@@ -28,7 +29,8 @@ pub fn to_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
     if !Parser::is_core_wasm(wasm) {
         return Ok(wasm.into());
     }
-    let adapter = match survey(wasm).map_err(invalid)? {
+    let survey = survey(wasm).map_err(invalid)?;
+    let adapter = match survey {
         Survey { has_world: false, foreign: Some((module, name)), .. } => {
             let import = format!("`{}` from `{}`", clip(name, 200), clip(module, 200));
             return Err(Error::config(format!("the module needs what toolcell does not offer: {import}"))
@@ -41,33 +43,12 @@ pub fn to_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
                 .hint("build a program with a `main` for `wasm32-wasip1`, or a component; see docs/commands.md"));
         }
     };
-    let wasm = keep_exit_status(wasm).map_err(invalid)?;
+    let wasm: Cow<[u8]> = match survey.imports {
+        0 => wasm.into(),
+        imports => rewrite(wasm, imports).map_err(invalid)?.into(),
+    };
     let encoder = ComponentEncoder::default().module(&wasm).and_then(|encoder| encoder.adapter(PREVIEW1, adapter));
     encoder.and_then(|mut encoder| encoder.encode()).map(Into::into).map_err(invalid)
-}
-
-/// The adapter turns every status but 0 into 1, so `proc_exit` goes around it, to a function of the same type.
-fn keep_exit_status(wasm: &[u8]) -> Result<Vec<u8>, reencode::Error> {
-    let mut module = Module::new();
-    for payload in Parser::new(0).parse_all(wasm) {
-        let payload = payload?;
-        if let Payload::ImportSection(imports) = payload {
-            let mut section = ImportSection::new();
-            for import in imports.into_imports() {
-                let import = import?;
-                let (from, name) = match (import.module, import.name) {
-                    (PREVIEW1, "proc_exit") => ("wasi:cli/exit@0.2.12", "exit-with-code"),
-                    other => other,
-                };
-                section.import(from, name, RoundtripReencoder.entity_type(import.ty)?);
-            }
-            module.section(&section);
-        } else if let Some((id, range)) = payload.as_section() {
-            // The size of the code section is as the file claims it, and not yet checked.
-            module.section(&RawSection { id, data: wasm.get(range).unwrap_or_default() });
-        }
-    }
-    Ok(module.finish())
 }
 
 fn survey(wasm: &[u8]) -> wasmparser::Result<Survey<'_>> {
@@ -75,6 +56,7 @@ fn survey(wasm: &[u8]) -> wasmparser::Result<Survey<'_>> {
     for payload in Parser::new(0).parse_all(wasm) {
         match payload? {
             Payload::ImportSection(imports) => {
+                survey.imports = imports.clone().into_imports().map_while(Result::ok).count() as u32;
                 let mut imports = imports.into_imports().flatten();
                 survey.foreign =
                     imports.find(|import| import.module != PREVIEW1).map(|found| (found.module, found.name));

@@ -3,6 +3,7 @@
 mod adapter;
 mod caps;
 mod child;
+mod rewrite;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -9,6 +9,7 @@ pub mod output;
 use std::time::Duration;
 
 use toolcell_core::Denial;
+use wasmtime::StoreContextMut;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime_wasi::p2::bindings::{filesystem as fs, sockets};
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
@@ -23,12 +24,16 @@ use crate::command::Input;
 /// In one request, which is served without a pause.
 const MAX_RANDOM_BYTES: u64 = 4 << 20;
 
+/// What a preview 1 module asks, once it is rewritten, for the room that its cell has.
+pub const ROOM: &str = "toolcell:module/memory";
+
 pub fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Cell>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     crate::sdk::add_to_linker(&mut linker)?;
     config::add_to_linker(&mut linker)?;
+    linker.instance(ROOM)?.func_wrap("room", |store: StoreContextMut<Cell>, ()| Ok((store.data().limiter.room(),)))?;
     linker.allow_shadowing(true);
     fs::types::add_to_linker::<_, HasSelf<Cell>>(&mut linker, |cell| cell)?;
     fs::preopens::add_to_linker::<_, HasSelf<Cell>>(&mut linker, |cell| cell)?;

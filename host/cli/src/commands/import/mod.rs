@@ -64,7 +64,13 @@ fn read(file: &str) -> Result<Grants> {
         return Err(Error::config(format!("{file} is larger than 256 KiB")).hint("give a Wassette policy.yaml"));
     }
     let policy = yaml::parse(&text).map_err(|(line, cause)| {
-        Error::config(format!("{file}:{line}: cannot read the YAML: {}", clip(&cause, 300))).hint("correct that line")
+        let hint = match text.lines().nth(line.saturating_sub(1)).unwrap_or_default() {
+            _ if text.trim_start().starts_with("```") => "remove the lines with ``` around the policy",
+            _ if text.contains('\u{a0}') => "the file has a no-break space in it; replace it with a plain one",
+            source if source.starts_with('\t') => "indent with spaces, not tabs",
+            _ => "correct that line; docs/wassette.md shows what a policy may hold",
+        };
+        Error::config(format!("{file}:{line}: cannot read the YAML: {}", clip(&cause, 300))).hint(hint)
     })?;
     let grants = Grants::of(&policy);
     if grants.refused.is_empty() {
