@@ -1,5 +1,7 @@
 //! Each language from `toolcell new` to a call, with its real toolchain.
 
+mod c;
+mod go;
 mod javascript;
 mod python;
 mod rust;
@@ -28,6 +30,7 @@ const PASSED: &[&str] = &[
     "NPM_",
     "NODE_",
     "GO",
+    "WASI_SDK_PATH",
     "SSL_",
     "REQUESTS_CA",
     "CURL_CA",
@@ -58,7 +61,7 @@ pub fn from_nothing_to_a_call(language: &str) -> Project {
 /// Builds a copy of a folder of the repository, so that the checkout stays clean, and gives the component's path.
 pub fn build_copy(sources: &str) -> PathBuf {
     let project = Project::new("");
-    let copied = Command::new("cp").arg("-R").arg(repository().join(sources)).arg(project.root.join("tool")).status();
+    let copied = Command::new("cp").arg("-RL").arg(repository().join(sources)).arg(project.root.join("tool")).status();
     assert!(copied.unwrap().success());
     let component = PathBuf::from(format!("{}/{}.wasm", env!("CARGO_TARGET_TMPDIR"), sources.replace('/', "-")));
     run_in(&project, "tool", &["build", "--out", component.to_str().unwrap()]).ok();

@@ -1,8 +1,11 @@
 //! Starts and builds tools. Each [`Language`] brings a template and drives its own toolchain.
 
 mod build;
+mod c;
 pub mod cases;
+mod command;
 mod files;
+mod go;
 mod javascript;
 mod job;
 mod new;
@@ -26,6 +29,8 @@ pub const LANGUAGES: &[&dyn Language] = &[
     &javascript::JS, // package.json
     &javascript::TS,
     &python::Python, // pyproject.toml
+    &go::Go,         // go.mod
+    &c::C,           // any .c file
 ];
 
 /// What `new` and `build` need to know of a language.

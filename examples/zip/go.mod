@@ -1,0 +1,3 @@
+module tools/zip
+
+go 1.21

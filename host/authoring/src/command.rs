@@ -1,0 +1,29 @@
+//! The last step for languages that build a WASI command: its manifest goes inside it.
+
+use std::fs;
+use std::path::Path;
+
+use toolcell_core::command::{CommandManifest, MINIMAL, section};
+use toolcell_core::{Error, Result};
+
+use crate::{Job, file_error};
+
+const FILE: &str = "tool.toml";
+
+/// The folder's manifest. It is read first, so that a mistake in it shows before a long build.
+pub struct Manifest(String);
+
+impl Manifest {
+    pub fn read(job: &Job) -> Result<Self> {
+        let text = fs::read_to_string(job.folder.join(FILE)).map_err(|cause| {
+            Error::config(format!("cannot read {FILE}: {cause}"))
+                .hint(format!("it lists the command's tools, in UTF-8; the least is\n{MINIMAL}"))
+        })?;
+        CommandManifest::parse(&text, FILE).map(|_| Self(text))
+    }
+
+    pub fn embed_in(&self, module: &Path) -> Result<()> {
+        let wasm = fs::read(module).map_err(|cause| file_error("read", module, cause))?;
+        fs::write(module, section::embed(&wasm, &self.0)?).map_err(|cause| file_error("write", module, cause))
+    }
+}
