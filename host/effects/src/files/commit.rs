@@ -1,7 +1,7 @@
 //! Making a change set real: all of it or none, even across a crash.
 //!
-//! No progress is logged. Each path is either as before, as after, or somebody's edit, so the disk
-//! itself says what is left to do, in either direction.
+//! Each path is either as before, as after, or somebody's edit, so the disk itself says what is left
+//! to do, in either direction. Going back is confined to the paths that the commit has touched.
 
 use std::collections::BTreeSet;
 use std::fs::{File, Permissions};
@@ -17,6 +17,7 @@ use super::change::Change;
 use super::disk::{self, Meta};
 use super::hidden::TEMPORARY;
 use super::path::{join, parent};
+use super::progress::Progress;
 use super::state::{Current, State, conflict};
 use super::{ChangeSet, Kind, pack};
 
@@ -63,7 +64,11 @@ impl Commit {
         for mark in [APPLIED, ABANDONED] {
             let _ = std::fs::remove_file(dir.join(mark));
         }
-        Ok(Self { set: pack::save(set, &dir.join(PLAN))?, dir: dir.into() })
+        let set = pack::save(set, &dir.join(PLAN))?;
+        Progress::of(dir)
+            .begin()
+            .map_err(|error| Error::storage(format_args!("write in `{}`", dir.display()), error))?;
+        Ok(Self { set, dir: dir.into() })
     }
 
     /// Reads the commit that [`ChangeSet::prepare`] saved in `dir`.
@@ -148,8 +153,12 @@ impl Commit {
             }
             outcome => outcome.map(|()| true),
         };
-        let mut tasks = Vec::new();
-        for change in &self.set.changes {
+        let (progress, mut tasks) = (Progress::of(&self.dir), Vec::new());
+        let touched = progress.touched();
+        // Going back needs no room for the log.
+        let announce = |real: &str| if direction == Direction::Forward { progress.note(real) } else { Ok(()) };
+        for change in self.set.changes.iter().filter(|change| direction == Direction::Forward || touched(&change.real))
+        {
             tolerate(self.survey(change, direction).map(|task| tasks.extend(task)))?;
         }
         // What is slow or needs room comes first. The rest is renames.
@@ -157,10 +166,10 @@ impl Commit {
             task.given_up = !tolerate(self.write_temporary(task))?;
         }
         for task in tasks.iter_mut().rev().filter(|task| !task.given_up) {
-            task.given_up = !tolerate(task.clear().map_err(|error| failed(task.change, error)))?;
+            task.given_up = !tolerate(task.clear(announce).map_err(|error| failed(task.change, error)))?;
         }
         for task in tasks.iter().filter(|task| !task.given_up) {
-            tolerate(task.place().map_err(|error| failed(task.change, error)))?;
+            tolerate(task.place(announce).map_err(|error| failed(task.change, error)))?;
         }
         let mut synced = BTreeSet::new();
         for change in self.set.changes.iter().filter(|change| synced.insert(parent(&change.real))) {
@@ -219,23 +228,25 @@ impl Commit {
 
 impl Task<'_> {
     /// Removes what is there, unless it can be replaced in one step.
-    fn clear(&mut self) -> io::Result<()> {
+    fn clear(&mut self, announce: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
         let Some(found) = self.found else { return Ok(()) };
         let is_folder = found.kind == Kind::Directory;
         if self.goal.is_absent() || is_folder != self.goal.is_folder() {
             step()?;
             self.check_unchanged(&found)?;
+            announce(&self.change.real)?;
             remove(&self.change.real, is_folder)?;
             self.found = None;
         }
         Ok(())
     }
 
-    fn place(&self) -> io::Result<()> {
+    fn place(&self, announce: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
         if self.goal.is_absent() {
             return Ok(());
         }
         step()?;
+        announce(&self.change.real)?;
         let (dir, name) = disk::beside(&self.change.real)?;
         if let State::Folder { mode } = self.goal {
             if self.found.is_none() {

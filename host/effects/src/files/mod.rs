@@ -20,6 +20,7 @@ mod grants;
 mod hidden;
 mod pack;
 mod path;
+mod progress;
 mod sight;
 mod stage;
 mod state;

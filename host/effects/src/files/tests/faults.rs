@@ -130,3 +130,32 @@ fn a_failure_at_any_step_is_reverted_even_across_a_crash() {
         }
     }
 }
+
+#[test]
+fn reverting_leaves_what_a_person_did_even_where_the_commit_meant_to_do_the_same() {
+    for crashed in [true, false] {
+        let (world, changes) = staged();
+        let dir = world.base.join("undo");
+        let commit = changes.prepare(&dir).unwrap();
+        assert!(!crashed || dying_at(0, || commit.apply()).is_none());
+        fs::remove_file(world.path("gone")).unwrap();
+        world.put("edit", "new");
+        world.put("z", "mine");
+        let expected = world.tree();
+        assert!(crashed || commit.apply().is_err());
+        assert!(!recover(&dir));
+        assert_eq!(world.tree(), expected);
+    }
+}
+
+#[test]
+fn a_log_that_a_power_cut_may_have_shortened_is_not_believed() {
+    let (world, changes) = staged();
+    let dir = world.base.join("undo");
+    let commit = changes.prepare(&dir).unwrap();
+    (0..).find(|step| dying_at(*step, || commit.recover()).is_none() && !world.path("gone").exists());
+    fs::write(dir.join("touched"), "another boot").unwrap();
+    world.put("z", "mine");
+    assert!(!recover(&dir));
+    assert_eq!(fs::read_to_string(world.path("gone")).unwrap(), "x");
+}
