@@ -1,6 +1,6 @@
 //! Whether a path may be read or written, and how a refusal is explained.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use toolcell_core::text::toml_string;
@@ -11,7 +11,7 @@ use super::grants::Mount;
 use super::hidden::holds_credentials;
 use super::path::{self, below, fold, join, parts, within};
 use super::walk::Route;
-use super::{Grants, View};
+use super::{Grants, Kind, View};
 
 /// The rule that keeps a path from a cell.
 #[derive(Clone, Copy)]
@@ -143,19 +143,28 @@ impl Grants {
         })
     }
 
-    /// Hidden files that have a second name: toolcell's own, and those at the top of the project or a grant.
+    /// Hidden files that have a second name: toolcell's own, those at the top of the project or a grant,
+    /// and those nearest to the top inside a grant.
     pub(super) fn hard_links(&self) -> HashSet<Identity> {
         const MAX_ENTRIES: usize = 10_000;
         let tops: HashSet<_> = self.mounts.iter().map(|mount| &mount.real).chain([&self.project]).collect();
-        let entries = tops.into_iter().flat_map(|top| {
-            let entries = disk::list(top).into_iter().flatten().take(MAX_ENTRIES).flatten().flatten();
-            entries.map(move |entry| (join(top, &entry.name), top))
-        });
-        let hidden = entries.filter(|(real, top)| match self.judge(real, false) {
-            Err(Refusal::NotGranted) => holds_credentials(real, top),
-            verdict => verdict.is_err() && !top.is_empty(),
-        });
+        let mut ahead: VecDeque<String> = tops.iter().map(|top| top.to_string()).collect();
+        let (mut hidden, mut room) = (vec![], MAX_ENTRIES);
+        while let Some(folder) = ahead.pop_front().filter(|_| room > 0) {
+            let is_top = tops.contains(&folder);
+            let entries = disk::list(&folder).into_iter().flatten().take(if is_top { MAX_ENTRIES } else { room });
+            for entry in entries.flatten().flatten() {
+                room -= usize::from(!is_top);
+                let real = join(&folder, &entry.name);
+                match self.judge(&real, false) {
+                    Ok(_) if entry.kind == Kind::Directory && !tops.contains(&real) => ahead.push_back(real),
+                    Ok(_) => {}
+                    Err(Refusal::NotGranted) => hidden.extend(holds_credentials(&real, &folder).then_some(real)),
+                    Err(_) => hidden.extend((!folder.is_empty()).then_some(real)),
+                }
+            }
+        }
         // A grant may name a file inside a hidden folder.
-        self.protected.hard_links(hidden.map(|(real, _)| real).filter(|real| !self.holds_mount(real)).collect())
+        self.protected.hard_links(hidden.into_iter().filter(|real| !self.holds_mount(real)).collect())
     }
 }

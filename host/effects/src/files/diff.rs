@@ -54,6 +54,10 @@ fn size(file: Option<&FileState>) -> u64 {
     file.map_or(0, |file| file.size)
 }
 
+fn is_dotted(path: &str) -> bool {
+    path.split('/').any(|name| name.starts_with('.'))
+}
+
 impl Differ<'_> {
     fn describe(&mut self, change: &Change) -> Result<String> {
         let path = one_line(&change.path);
@@ -80,7 +84,11 @@ impl Differ<'_> {
             (Some(old), Some(new)) if old.digest == new.digest => "same contents, with a new time or mode".into(),
             _ if size(old) + size(new) == 0 => "empty file".into(),
             (Some(old), None) if let Some(to) = self.arrived.get(&old.digest) => format!("moved to {}", one_line(to)),
-            (None, Some(new)) if let Some(from) = self.left.get(&new.digest) => {
+            // A file may be made unasked where nothing runs it, so its lines are shown when it moves under a dot-path.
+            (None, Some(new))
+                if let Some(from) =
+                    self.left.get(&new.digest).filter(|from| is_dotted(from) || !is_dotted(&change.path)) =>
+            {
                 format!("moved from {}", one_line(from))
             }
             _ => match self.lines(change, &mut text)? {
@@ -104,15 +112,15 @@ impl Differ<'_> {
         let [old, new] = files.map(|file| {
             let mut bytes = Vec::new();
             file.map_or(Ok(()), |file| self.set.copy(change, file, &mut bytes))?;
-            Result::<_>::Ok(String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')))
+            Result::<_>::Ok(Some(bytes).filter(|bytes| !bytes.contains(&0)))
         });
         let (Some(old), Some(new)) = (old?, new?) else { return Ok(Some("binary")) };
-        let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let [old, new] = [&old, &new].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
         let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(self.deadline));
         for hunk in similar::group_diff_ops(steps, 3) {
             let _ = writeln!(text, "{}", UnifiedHunkHeader::new(&hunk));
             for line in hunk.iter().flat_map(|step| step.iter_changes(&old, &new)) {
-                let shown = show_line(line.tag(), line.value());
+                let shown = show_line(line.tag(), &String::from_utf8_lossy(line.value()));
                 let Some(room) = self.room.checked_sub(shown.len()) else {
                     return Ok(Some("the rest is too much to show"));
                 };

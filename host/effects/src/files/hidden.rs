@@ -129,7 +129,10 @@ impl Protected {
                         room -= 1;
                     }
                 }
-                Ok(meta) if meta.kind == Kind::File && meta.links > 1 => _ = found.insert(meta.identity),
+                // Package managers make one file of all empty ones.
+                Ok(meta) if meta.kind == Kind::File && meta.links > 1 && meta.size > 0 => {
+                    _ = found.insert(meta.identity)
+                }
                 _ => {}
             }
         }

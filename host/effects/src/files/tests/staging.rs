@@ -154,3 +154,11 @@ fn a_large_file_cannot_push_a_small_one_out_of_the_diff() {
     let diff = cell.view.finish().unwrap().diff().unwrap();
     assert!(diff.len() < 300_000 && diff.contains("(the rest is too much to show") && diff.ends_with("+payload\n"));
 }
+
+#[test]
+fn a_file_that_moves_to_where_it_might_be_run_is_shown() {
+    let world = World::new(&[("out/job", "payload\n")]);
+    let mut cell = world.cell("write = ['out']");
+    cell.rename("out/job", "out/.bashrc").unwrap();
+    assert!(cell.view.finish().unwrap().diff().unwrap().contains("+payload\n"));
+}
