@@ -88,7 +88,7 @@ fn a_secret_reaches_its_destination_and_nothing_else() {
     let secrets = bearer("env:TOKEN", &server.at("/in/**")).replace("}]", &format!("}}, {in_query}"));
     let project =
         Project::probe(&(server.grant() + &secrets)).with_env("TOKEN", TOKEN).with_env("TOOLCELL_LOG", "debug");
-    let [inside, outside, query] = ["/in/x", "/out", "/query"].map(|path| server.at(path));
+    let [inside, outside, query] = ["/in/x", "/out/ghp_sample00000000000000", "/query"].map(|path| server.at(path));
     let steps: &[&[&str]] =
         &[&["http-reversed", "GET", &inside], &["http", "GET", &outside, ""], &["http", "POST", &query, ""], &["env"]];
     let reply = project.steps(steps, &["--yes", "--key", "k"]);
@@ -132,4 +132,18 @@ fn an_sdk_tool_gets_only_the_secrets_that_it_declares_and_names_a_missing_one() 
     assert_eq!(get(&project, "/api/public").text(), "200 /api/public none");
     assert_has(get(&project, "/api/private/a").text(), "Bearer ");
     assert_eq!(server.seen().len(), 2);
+}
+
+#[test]
+fn the_audit_chain_holds_no_query() {
+    let server = Server::counting();
+    let project = Project::probe(&format!("write = ['data']\nhttp = ['POST {}/pay']", server.url));
+    let [allowed, denied] = ["/pay?card=private", "/other?card=private"].map(|path| server.at(path));
+    let steps: &[&[&str]] = &[&["http", "GET", &denied, ""], &["write", "data/a", ""], &["http", "POST", &allowed, ""]];
+    for flag in ["--dry-run", "--yes"] {
+        assert_eq!(project.steps(steps, &[flag]).ok()["effects"][0]["url"], allowed);
+    }
+    let chain: String =
+        project.database().query_row("SELECT group_concat(entry) FROM audit", [], |row| row.get(0)).unwrap();
+    assert!(chain.contains("/pay") && chain.contains("/other") && !chain.contains("private"), "{chain}");
 }

@@ -105,6 +105,12 @@ impl Store {
         let salt = random::<16>();
         entry.arguments_digest = arguments.map(|text| Digest::of_parts(&[&salt, text.as_bytes()]));
         entry.time = now();
+        // A query is payload, and the chain is never collected.
+        for effect in &mut entry.effects {
+            if let Action::Request { url, .. } = effect {
+                url.truncate(url.find('?').unwrap_or(url.len()));
+            }
+        }
         let (salt, arguments) = (arguments.map(|_| salt.to_vec()), arguments.filter(|a| a.len() <= MAX_KEPT_ARGUMENTS));
         let entry = json(&entry)?;
         let mut known = self.head.lock().await;
