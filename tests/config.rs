@@ -120,6 +120,7 @@ fn why_gives_the_decision_with_its_rule_and_line() {
         (&["probe_run", "read data/.env"], "deny", "credential"),
         (&["probe_run", "write data/a"], "deny", "write = [\\\"data/a\\\"]"),
         (&["probe_run", "write out/new"], "allow", "toolcell.toml:4"),
+        (&["probe_run", "read out/old"], "allow", "toolcell.toml:4"),
         (&["probe_run", "write out/old"], "ask", "diff"),
         (&["probe_run", "write out/ok/old"], "allow", "write out/ok/**"),
         (&["probe_run", "delete out/ok/old"], "ask", "diff"),

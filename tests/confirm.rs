@@ -180,15 +180,56 @@ fn a_stored_answer_covers_the_identical_request_alone() {
 
 #[test]
 fn a_call_with_several_questions_gets_through_one_answer_at_a_time() {
-    let server = Server::counting();
-    let project = Project::probe(&format!("write = ['data']\n{}[policy]\nconfirm = ['probe_run']", server.grant()));
-    project.put("data/a", "old");
-    let post: &[&str] = &["http", "POST", &server.at("/pay"), "5"];
-    let call = || project.steps(&[post, post, &["remove", "data/a"]], &["--key", "k"]);
-    for _ in 0..4 {
-        project.run(&["approvals", "approve", call().field("approval_id")]).ok();
+    for flags in [&["--key", "k"][..], &[]] {
+        let server = Server::counting();
+        let project = Project::probe(&format!("write = ['data']\n{}[policy]\nconfirm = ['probe_run']", server.grant()));
+        project.put("data/a", "old");
+        let post: &[&str] = &["http", "POST", &server.at("/pay"), "5"];
+        let call = || project.steps(&[post, post, &["remove", "data/a"]], flags);
+        for _ in 0..4 {
+            project.run(&["approvals", "approve", call().field("approval_id")]).ok();
+        }
+        assert_eq!(call().lines(), ["ok 200 reply-1", "ok 200 reply-2", "ok"]);
+        assert_eq!((server.seen().len(), project.get("data/a")), (2, None));
+        assert_eq!(project.run(&["approvals"]).ok()["approvals"], json!([]));
     }
-    assert_eq!(call().lines(), ["ok 200 reply-1", "ok 200 reply-2", "ok"]);
-    assert_eq!((server.seen().len(), project.get("data/a")), (2, None));
-    assert_eq!(project.run(&["approvals"]).ok()["approvals"], json!([]));
+}
+
+#[test]
+fn making_a_waiting_call_again_repeats_no_request_even_without_a_key() {
+    let server = Server::counting();
+    let project = Project::probe(&format!("write = ['data']\n{}approve = ['POST {}/pay']", server.grant(), server.url));
+    project.put("data/a", "old");
+    let call = |flags| project.steps(&[&["http", "POST", &server.at("/pay"), "5"], &["write", "data/a", "new"]], flags);
+    assert_eq!(call(&[]).field("approval_id"), call(&[]).field("approval_id"));
+    let done = call(&["--yes"]);
+    assert_eq!((done.lines()[0], server.seen().len()), ("ok 200 reply-1", 1));
+    assert_eq!(project.run(&["undo", done.field("call_id")]).ok()["not_undone"][0]["url"], server.at("/pay"));
+    assert_eq!(call(&["--yes"]).lines()[0], "ok 200 reply-2");
+}
+
+#[test]
+fn the_line_in_a_hint_answers_the_whole_question_or_is_left_out() {
+    let server = Server::counting();
+    let grants = format!("write = ['data']\n{}", server.grant());
+    let project = Project::probe(&grants);
+    ["data/a", "data/b"].iter().for_each(|path| project.put(path, "old"));
+    let hint = |steps: &[&[&str]]| project.steps(steps, &[]).json["error"]["hint"].as_str().unwrap().to_owned();
+    for (method, path) in [("FOO", "/a"), ("post", "/a"), ("POST", "/a/..%2Fb"), ("POST", "/a?_method=DELETE")] {
+        assert!(!hint(&[&["http", method, &server.at(path), ""]]).contains("approve = "), "{method} {path}");
+    }
+    let (files, url): (&[&[&str]], _) = (&[&["write", "data/a", "new"], &["remove", "data/b"]], server.at("/a?b"));
+    for steps in [files, &[&["http", "POST", &url, ""]]] {
+        let line = hint(steps).split('`').find(|part| part.starts_with("approve = ")).unwrap().to_owned();
+        project.put("toolcell.toml", section("probe", &format!("{grants}{line}")));
+        project.steps(steps, &[]).ok();
+    }
+}
+
+#[test]
+fn a_byte_that_is_not_utf8_hides_no_diff() {
+    let project = Project::probe("write = ['data']");
+    project.put("data/a", b"caf\xe9\n");
+    project.steps(&[&["append", "data/a", "more\n"]], &[]).fails("unconfirmed");
+    assert_has(&project.run(&["approvals"]).ok()["approvals"][0]["effect"]["diff"], "+more");
 }

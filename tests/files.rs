@@ -159,6 +159,12 @@ fn undo_restores_contents_and_modes_and_names_what_it_cannot() {
     assert_has(project.run(&["undo", id]).fails("conflict"), "already");
     project.run(&["undo", undone.field("call_id")]).ok();
     assert_eq!(contents(&project), [None, Some("x".into())]);
+    project.run(&["undo", id]).ok();
+    assert_eq!(contents(&project), untouched());
+
+    // Once its undo data is gone, the call must not pass for one that changed no file.
+    project.database().execute_batch("DELETE FROM commits; UPDATE requests SET time = 0").unwrap();
+    project.run(&["undo", id]).fails("not_found");
 }
 
 #[test]
@@ -185,7 +191,7 @@ fn a_crash_at_any_step_of_a_commit_leaves_all_or_nothing_and_happens_once() {
             break;
         }
         let state = || ["data/a", "data/d/b", "data/c"].map(|path| project.get(path));
-        project.run(&["tools"]).ok();
+        project.run([&["tools"][..], &["audit", "verify"], &["audit", "list"]][step % 3]).ok();
         assert!(state() == before || state() == after, "step {step}: {:?}", state());
         outcomes.push(state() == after);
         assert_eq!(Reply::from(&mut project.command(&call)).ok()["replayed"], outcomes[step - 1], "step {step}");
@@ -194,4 +200,26 @@ fn a_crash_at_any_step_of_a_commit_leaves_all_or_nothing_and_happens_once() {
         project.run(&["audit", "verify"]).ok();
     }
     assert!(outcomes.len() >= 8 && outcomes.contains(&true) && outcomes.contains(&false), "{outcomes:?}");
+}
+
+#[test]
+fn text_that_only_looks_like_a_key_is_written_as_it_is() {
+    let secret = "secrets = [{ from = 'env:TOKEN', to = 'https://a.example/**', header = 'Authorization' }]";
+    let project = Project::probe(&format!("write = ['data']\nhttp = ['GET https://a.example/**']\n{secret}"))
+        .with_env("TOKEN", "ghp_0123456789abcdefghij");
+    let sample = "AKIAIOSFODNN7EXAMPLE ghp_sample00000000000000";
+    assert_has(project.steps(&[&["write", "data/a", sample], &["read", "data/a"]], &[]).text(), sample);
+    assert_eq!(project.get("data/a").unwrap(), sample);
+}
+
+#[test]
+fn a_hard_link_does_not_show_a_hidden_file_deep_in_a_grant() {
+    let project = Project::probe("read = ['data']\nhide = ['*.pem']");
+    for (path, link) in [("data/a/b/.env", "data/one"), ("data/a/key.pem", "data/two"), ("data/a/plain", "data/three")]
+    {
+        project.put(path, "contents");
+        std::fs::hard_link(project.root.join(path), project.root.join(link)).unwrap();
+    }
+    let reply = project.steps(&[&["read", "data/one"], &["read", "data/two"], &["read", "data/three"]], &[]);
+    assert_eq!(reply.verdicts(), ["err", "err", "ok"]);
 }

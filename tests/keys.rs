@@ -204,3 +204,45 @@ fn a_crash_at_any_step_between_intent_and_answer_repeats_no_effect() {
     }
     assert!(endings.len() >= 12 && endings.contains(&0) && endings.contains(&1), "{endings:?}");
 }
+
+#[test]
+fn after_a_difference_is_settled_each_request_is_sent_once_and_gets_its_own_response() {
+    let [first, second] = ["first", "second"].map(|name| Server::start(move |_| Response::ok(name)));
+    let project = Project::probe(&second.grant());
+    let steps: &[&[&str]] =
+        &[&["http", "POST", &first.at("/"), ""], &["http", "POST", &second.at("/"), ""], &["alloc", "300"]];
+    let failed = project.steps(steps, KEY);
+    failed.fails("limit");
+    let wider = format!("memory = '512MiB'\nhttp = ['POST {}/', 'POST {}/']", first.url, second.url);
+    project.put("toolcell.toml", crate::support::section("probe", &wider));
+    project.steps(steps, KEY).fails("in_doubt");
+    project.run(&["calls", "resolve", failed.field("call_id"), "--happened"]).ok();
+    assert_eq!(project.steps(steps, KEY).lines(), ["ok 200 first", "ok 200 second", "ok"]);
+    assert_eq!((first.seen().len(), second.seen().len()), (1, 1));
+}
+
+#[test]
+fn a_retry_that_fails_before_it_resends_a_lost_request_is_still_doubt() {
+    let server = Server::start(|request| match request.number {
+        1 => Response::ok(""),
+        2 => Response::Drop,
+        _ => Response::Hang,
+    });
+    let section = format!("timeout = '1s'\nretries = 1\n{}http_idempotent = ['POST {}/']", server.grant(), server.url);
+    let steps: &[&[&str]] = &[&["http", "GET", &server.at("/"), ""], &["http", "POST", &server.at("/"), ""]];
+    Project::probe(&section).steps(steps, &["--yes"]).fails("in_doubt");
+    assert_eq!((server.count("GET"), server.count("POST")), (2, 1));
+}
+
+#[test]
+fn the_response_to_a_failed_call_is_collected_and_its_request_still_not_repeated() {
+    let server = Server::counting();
+    let project = Project::probe(&server.grant());
+    let call = || project.steps(&[&["http", "POST", &server.at("/"), ""], &["trap"]], KEY).fails("trap");
+    call();
+    project.database().execute("UPDATE requests SET time = 0", []).unwrap();
+    assert_eq!(project.run(&["gc"]).ok()["requests"], 1);
+    let kept = project.database().query_row("SELECT count(body) FROM requests", [], |row| row.get::<_, i64>(0));
+    call();
+    assert_eq!((kept.unwrap(), server.seen().len()), (0, 1));
+}

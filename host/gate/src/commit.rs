@@ -6,40 +6,56 @@ use toolcell_store::audit::{Entry, Event};
 use toolcell_store::commits::{self, Intent};
 use toolcell_store::{Durability, Lock, Store, keys};
 
-use crate::Gate;
 use crate::workers::blocking;
+use crate::{Gate, Home};
 
 /// The right to commit. While it is held, no other commit is under way or half done.
 pub struct Turn(#[expect(dead_code, reason = "kept for its drop")] Lock);
 
+/// Finishes or reverts any commit that a crash cut short, in whatever project.
+pub async fn recover(home: &Home, store: &Store) -> Result<()> {
+    if store.open_commits().await?.is_empty() { Ok(()) } else { take_turn(home, store).await.map(drop) }
+}
+
+async fn take_turn(home: &Home, store: &Store) -> Result<Turn> {
+    let turn = Turn(store.lock_commits().await?);
+    for mut intent in store.open_commits().await? {
+        let folder = home.undo().join(&intent.entry.call_id);
+        let (place, entry) = (folder.display().to_string(), &intent.entry);
+        let finished = blocking(move || Ok(folder.exists() && Commit::load(&folder)?.recover()?)).await;
+        let finished = finished.map_err(|error| {
+            let error =
+                error.at(format_args!("call {} in {} was cut short in its commit", entry.call_id, entry.project));
+            error.hint(format!("put that right and try again, or delete {place} to leave its files as they are"))
+        })?;
+        crash_point();
+        intent.entry.decisions.push(format!("{} after a crash", if finished { "finished" } else { "reverted" }));
+        if finished {
+            finish(store, &intent, None).await?;
+        } else {
+            let along = vec![commits::forget(&intent.entry.call_id)];
+            intent.entry.effects.retain(|effect| matches!(effect, toolcell_core::Action::Request { .. }));
+            let entry = Entry { outcome: Code::Conflict.to_string(), ..intent.entry };
+            store.record(entry, None, along, Durability::Machine).await?;
+        }
+    }
+    Ok(turn)
+}
+
+async fn finish(store: &Store, intent: &Intent, arguments: Option<&str>) -> Result<()> {
+    let mut along = commits::finish(intent);
+    along.extend(intent.key.map(|key| keys::succeed(key, &intent.entry.call_id, &intent.result)).transpose()?);
+    along.push(Store::outdate_cache(&intent.entry.project));
+    store.record(intent.entry.clone(), arguments, along, Durability::Process).await
+}
+
 impl Gate {
     pub(crate) async fn recover(&self) -> Result<()> {
-        if self.store().open_commits().await?.is_empty() { Ok(()) } else { self.turn_to_commit().await.map(drop) }
+        recover(&self.0.home, self.store()).await
     }
 
     pub(crate) async fn turn_to_commit(&self) -> Result<Turn> {
-        let turn = Turn(self.store().lock_commits().await?);
-        for mut intent in self.store().open_commits().await? {
-            let folder = self.0.home.undo().join(&intent.entry.call_id);
-            let (place, entry) = (folder.display().to_string(), &intent.entry);
-            let finished = blocking(move || Ok(folder.exists() && Commit::load(&folder)?.recover()?)).await;
-            let finished = finished.map_err(|error| {
-                let error =
-                    error.at(format_args!("call {} in {} was cut short in its commit", entry.call_id, entry.project));
-                error.hint(format!("put that right and try again, or delete {place} to leave its files as they are"))
-            })?;
-            crash_point();
-            intent.entry.decisions.push(format!("{} after a crash", if finished { "finished" } else { "reverted" }));
-            if finished {
-                self.finish(&intent, None).await?;
-            } else {
-                let along = vec![commits::forget(&intent.entry.call_id)];
-                intent.entry.effects.retain(|effect| matches!(effect, toolcell_core::Action::Request { .. }));
-                let entry = Entry { outcome: Code::Conflict.to_string(), ..intent.entry };
-                self.store().record(entry, None, along, Durability::Machine).await?;
-            }
-        }
-        Ok(turn)
+        take_turn(&self.0.home, self.store()).await
     }
 
     /// Undo data → intent, on disk → the files → the call's record and its key.
@@ -66,13 +82,6 @@ impl Gate {
             return store.apply(vec![commits::forget(call_id)]).await.and(Err(error));
         }
         crash_point();
-        self.finish(intent, arguments).await
-    }
-
-    async fn finish(&self, intent: &Intent, arguments: Option<&str>) -> Result<()> {
-        let mut along = commits::finish(intent);
-        along.extend(intent.key.map(|key| keys::succeed(key, &intent.entry.call_id, &intent.result)).transpose()?);
-        along.push(Store::outdate_cache(&intent.entry.project));
-        self.store().record(intent.entry.clone(), arguments, along, Durability::Process).await
+        finish(store, intent, arguments).await
     }
 }

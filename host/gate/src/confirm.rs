@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use toolcell_core::config::Approval as Advance;
+use toolcell_core::http_rule::{HttpRule, Target};
 use toolcell_core::policy::Verdict;
 use toolcell_core::text::{clip, toml_string};
 use toolcell_core::{Action, Answer, Code, Digest, Effect, Error, Question, Result, Subject};
@@ -20,6 +21,8 @@ use crate::workers::blocking;
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 /// Longer arguments and bodies are shown in part, with the size of the rest.
 const MAX_SHOWN: usize = 64 << 10;
+/// The bytes shown of a body that is not text.
+const MAX_SHOWN_ESCAPED: usize = 2 << 10;
 
 /// Something that needs a yes.
 struct Request {
@@ -69,6 +72,19 @@ pub fn file_kind(action: &Action) -> &'static str {
     }
 }
 
+fn show_body(body: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(body) {
+        return clip(text, MAX_SHOWN).into();
+    }
+    // One stray byte must not hide the rest.
+    let start = body.get(..MAX_SHOWN_ESCAPED).unwrap_or(body);
+    let (size, digest, shown) = (body.len(), Digest::of(body), start.len());
+    format!(
+        "({size} bytes that are not all text, SHA-256 {digest}; the first {shown} follow)\n{}",
+        start.escape_ascii()
+    )
+}
+
 impl Flight {
     pub async fn confirm_start(&self) -> Result<()> {
         let digest = self.bound(&[b"call", self.arguments.as_bytes()]);
@@ -98,17 +114,14 @@ impl Flight {
             std::iter::once(method).chain(&outgoing.overrides).map(|method| request_kind(method, url)).collect();
         let request = Request { digest: self.bound(&[b"request", head.as_bytes(), body]), kinds, advance };
         let subject = async {
-            let body = match str::from_utf8(body) {
-                Ok(text) => clip(text, MAX_SHOWN).into(),
-                Err(_) => format!("({} bytes that are not text, SHA-256 {})", body.len(), Digest::of(body)),
-            };
+            let body = show_body(body);
             Ok(Subject::Request { method: method.clone(), url: url.to_string(), headers: headers.clone(), body })
         };
         match self.ask(request, subject).await? {
             Reply::Yes => Ok(()),
             Reply::Nobody(approval) => {
-                let rule = format!("{method} {}{}", url.origin().ascii_serialization(), url.path());
-                Err(self.park(*approval, self.section_line(&rule)).await?)
+                let rule = HttpRule::narrowest(method, &Target::new(url)).filter(|rule| outgoing.is_matched_by(rule));
+                Err(self.park(*approval, self.section_line(rule.map(|rule| rule.to_string()))).await?)
             }
         }
     }
@@ -148,14 +161,14 @@ impl Flight {
             blocking(move || changes.keep(&folder)).await?;
             approval.result = Some(result.clone());
         }
-        let rule = open.first().and_then(|action| match action {
+        let rules = open.iter().filter_map(|action| match action {
             Action::Delete { path } | Action::DeleteDir { path } => Some(format!("delete {path}")),
             Action::Create { path, .. } | Action::Modify { path, .. } | Action::CreateDir { path } => {
                 Some(format!("write {path}"))
             }
             Action::Request { .. } => None,
         });
-        Err(self.park(approval, rule.and_then(|rule| self.section_line(&rule))).await?)
+        Err(self.park(approval, self.section_line(rules)).await?)
     }
 
     /// The changes that an earlier call under the key left waiting, unless its component or grants have changed.
@@ -181,11 +194,13 @@ impl Flight {
         Digest::of_parts(&[&who, effect].concat())
     }
 
-    fn section_line(&self, effect: &str) -> Option<String> {
+    /// The line that would answer for these effects and no others, if there is a short one.
+    fn section_line(&self, effects: impl IntoIterator<Item = String>) -> Option<String> {
         // In a rule, these would stand for more than the one effect.
-        let is_literal = !effect.contains(['*', '?', '{', '[', '\\']) && effect.len() < 300;
-        (is_literal && !matches!(self.tool.verdict, Verdict::Confirm(_)))
-            .then(|| format!("`approve = [{}]` to [tools.{}]", toml_string(effect), self.tool.granted.name))
+        let literal = |effect: String| (!effect.contains(['*', '?', '{', '[', '\\'])).then(|| toml_string(&effect));
+        let list = effects.into_iter().map(literal).collect::<Option<Vec<_>>>()?.join(", ");
+        ((1..300).contains(&list.len()) && !matches!(self.tool.verdict, Verdict::Confirm(_)))
+            .then(|| format!("`approve = [{list}]` to [tools.{}]", self.tool.granted.name))
     }
 
     /// Fails with `unconfirmed` on a no. `subject` is worked out only if somebody has to see it.
@@ -246,6 +261,10 @@ impl Flight {
     async fn park(&self, approval: Approval, config_line: Option<String>) -> Result<Error> {
         let (store, project) = (self.store(), &self.entry.project);
         let id = store.park(project, self.key_id(), &approval).await?;
+        // The hint says to make the call again, which must not repeat the requests that it has sent.
+        if self.key.is_none() {
+            store.set_aside(self.owner(), self.same_call(), &id).await?;
+        }
         let start = self.notes.lock().start.take();
         if let Some(start) = start {
             store.apply(vec![approvals::answer(&store.park(project, None, &start).await?, true)]).await?;
@@ -255,5 +274,13 @@ impl Flight {
         self.notes.lock().approval_id = Some(id);
         let message = format!("{}; there is nobody to ask", clip(&approval.question.headline(), 500));
         Ok(Error::new(Code::Unconfirmed, message).hint(hint))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_byte_that_is_not_utf8_hides_no_body() {
+        assert!(super::show_body(b"amount=500\xff").ends_with("amount=500\\xff"));
     }
 }

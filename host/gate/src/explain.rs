@@ -105,9 +105,9 @@ impl Inquiry<'_> {
 
     fn file(&mut self, verb: &str, path: &str) {
         let (files, write) = (&self.tool.granted.files, verb != "read");
-        if !self.in_section(if write { "write" } else { "read" }, files.explain(path, write, self.tool.is_read_only()))
-            || !write
-        {
+        let verdict = files.explain(path, write, self.tool.is_read_only());
+        let by_write = write || verdict.as_ref().is_ok_and(|rule| rule.starts_with("write = "));
+        if !self.in_section(if by_write { "write" } else { "read" }, verdict) || !write {
             return;
         }
         let keys = ["tools", &self.tool.granted.name, "approve"];

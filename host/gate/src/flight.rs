@@ -58,7 +58,14 @@ impl Flight {
 
     /// Whose journal the call's write requests go into. A call without a key is its own.
     pub fn owner(&self) -> Digest {
-        self.key_id().unwrap_or_else(|| Digest::of_parts(&[b"call", self.entry.call_id.as_bytes()]))
+        self.key_id().unwrap_or_else(|| toolcell_store::requests::keyless(&self.entry.call_id))
+    }
+
+    /// What the same call, made again, has in common with this one.
+    pub fn same_call(&self) -> Digest {
+        let arguments = Digest::of_json(&serde_json::from_str(&self.arguments).unwrap_or_default());
+        let [project, caller, tool] = [&self.entry.project, &self.entry.caller, &self.entry.tool].map(String::as_bytes);
+        Digest::of_parts(&[b"same call", project, caller, tool, &arguments.0])
     }
 
     /// Waits for something that is safe to abandon.

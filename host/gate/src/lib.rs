@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use builtin::source_of;
+pub use commit::recover;
 pub use explain::{Decision, Explanation, Finding};
 pub use home::Home;
 pub use operator::{Collected, Resolution};

@@ -24,15 +24,15 @@ pub struct Attempt {
     flight: Arc<Flight>,
     control: Arc<Control>,
     /// The write requests of earlier attempts.
-    journal: Vec<Request>,
+    journal: Mutex<Vec<Request>>,
     /// Each write waits for the one before it, and hands on what they share.
     last_write: Mutex<Option<JoinHandle<Writes>>>,
 }
 
 #[derive(Default)]
 struct Writes {
-    /// The next slot. A request that never left takes none.
-    next: u32,
+    /// The slots of this attempt's requests, in order. A request that never left takes none.
+    taken: Vec<u32>,
     /// Tells other processes that our unanswered request is in flight, not in doubt.
     lock: Option<Lock>,
     /// Outranks whatever else ended the call.
@@ -48,8 +48,12 @@ impl Attempt {
         let granted = &flight.tool.granted;
         let journal = if number > 1 { earlier_requests(flight).boxed().await? } else { vec![] };
         let control = Arc::<Control>::default();
-        let attempt =
-            Arc::new(Self { flight: flight.clone(), control: control.clone(), journal, last_write: None.into() });
+        let attempt = Arc::new(Self {
+            flight: flight.clone(),
+            control: control.clone(),
+            journal: journal.into(),
+            last_write: None.into(),
+        });
         let (call_id, caller) = (flight.entry.call_id.clone(), flight.entry.caller.clone());
         let world = World {
             context: Context { call_id, caller, attempt: number, key: flight.key.as_ref().map(|key| key.text.clone()) },
@@ -64,7 +68,9 @@ impl Attempt {
         let (result, files) = cell.await.unwrap_or_else(|| (Err(cancelled()), None));
 
         // A request that is journaled belongs to the host, so it is seen through whatever became of the cell.
-        let Some(last_write) = attempt.last_write.lock().take() else { return result.map(|output| (output, files)) };
+        let Some(last_write) = attempt.last_write.lock().take() else {
+            return attempt.unless_doubt_remains(&[], result).map(|output| (output, files));
+        };
         if let Err(error) = &result {
             control.end(error.clone());
         }
@@ -75,7 +81,44 @@ impl Attempt {
             let note = Part::text("The dry run ended at the first write request, which was not sent.");
             return Ok((Output { content: vec![note], structured: None }, files));
         }
-        writes.doubt.or_else(|| control.ended()).map_or(result, Err).map(|output| (output, files))
+        let result = writes.doubt.or_else(|| control.ended()).map_or(result, Err);
+        attempt.unless_doubt_remains(&writes.taken, result).map(|output| (output, files))
+    }
+
+    /// An attempt that was to send a lost request again, and did not get that far, leaves it in doubt.
+    fn unless_doubt_remains(&self, taken: &[u32], result: Result<Output>) -> Result<Output> {
+        let journal = self.journal.lock();
+        let lost = journal.iter().find(|earlier| earlier.state == State::Sent && !taken.contains(&earlier.slot.n));
+        match (lost, result) {
+            (Some(_), Err(error)) if matches!(error.code, Code::InDoubt | Code::Unconfirmed) => Err(error),
+            (Some(lost), result) => {
+                Err(Error { retryable: result.is_err_and(|error| error.retryable), ..left_unanswered(lost) })
+            }
+            (None, result) => result,
+        }
+    }
+
+    /// The slot of the next request, and what an earlier attempt left there.
+    ///
+    /// Once an operator has settled a difference, requests may come in another order than the journal has
+    /// them. One that is anywhere in it is still not sent again, and none gets another server's response.
+    fn slot_for(&self, request: &Outgoing, fingerprint: Digest, taken: &[u32]) -> (Slot, Option<Request>) {
+        let journal = self.journal.lock();
+        let at = |n: u32| journal.iter().find(|earlier| earlier.slot.n == n);
+        let is_alike = |earlier: &Request| {
+            earlier.method == request.method
+                && earlier.url.parse().is_ok_and(|url: url::Url| url.origin() == request.url.origin())
+        };
+        let fits = |n: &u32| at(*n).is_none_or(|earlier| earlier.state != State::Resolved || is_alike(earlier));
+        let n = (0..u32::MAX).filter(|n| !taken.contains(n)).find(fits).unwrap_or(u32::MAX);
+        let earlier = match at(n) {
+            Some(earlier) if earlier.fingerprint == fingerprint || earlier.state != State::Resolved => Some(earlier),
+            settled => journal
+                .iter()
+                .find(|earlier| earlier.fingerprint == fingerprint && !taken.contains(&earlier.slot.n))
+                .or(settled),
+        };
+        (earlier.map_or(Slot { owner: self.flight.owner(), n }, |earlier| earlier.slot), earlier.cloned())
     }
 
     fn store(&self) -> &Store {
@@ -115,13 +158,17 @@ impl Attempt {
         self.control.ended().map_or(Ok(()), Err)?;
         let flight = &self.flight;
         if flight.entry.dry_run {
-            self.note(&request.method, request.url.as_str(), writes.next, None);
+            self.note(&request.method, request.url.as_str(), writes, None);
             writes.ended_dry_run = true;
             return Err(cancelled());
         }
-        let (slot, fingerprint) = (Slot { owner: flight.owner(), n: writes.next }, fingerprint(&request));
-        let earlier = self.journal.iter().find(|earlier| earlier.slot == slot);
-        match earlier.map(|earlier| (earlier, earlier.state, earlier.fingerprint == fingerprint)) {
+        if flight.key.is_none() && writes.taken.is_empty() && self.journal.lock().is_empty() {
+            let set_aside = self.store().take_over(flight.same_call(), flight.owner()).await?;
+            *self.journal.lock() = set_aside;
+        }
+        let fingerprint = fingerprint(&request);
+        let (slot, earlier) = self.slot_for(&request, fingerprint, &writes.taken);
+        match earlier.as_ref().map(|earlier| (earlier, earlier.state, earlier.fingerprint == fingerprint)) {
             None => {}
             Some((_, State::Sent, true)) if request.honours_key => {}
             Some((earlier, State::Sent, _)) => return Err(left_unanswered(earlier)),
@@ -178,27 +225,29 @@ impl Attempt {
         let deadline = self.control.deadline();
         let sent = timeout_at(deadline, flight.tool.granted.http.send(request, Some(&key[..32]))).await;
         crash_point();
-        let cause = match sent.unwrap_or_else(|_| Err(SendError::Lost("the call's time ran out".into()))) {
+        let cause = match sent
+            .unwrap_or_else(|_| Err(SendError::Lost("no response came before the call's time ran out".into())))
+        {
             Ok(response) => {
-                self.note(&method, &url, slot.n, Some(response.status));
+                self.note(&method, &url, writes, Some(response.status));
                 let (response, fatal) = whole(response, deadline).await;
                 store
                     .apply(vec![journal::answer(slot, &response)?, Store::outdate_cache(&flight.entry.project)])
                     .await?;
                 crash_point();
-                writes.next += 1;
+                writes.taken.push(slot.n);
                 return fatal.map_or(Ok(Ok(for_guest(response))), Err);
             }
             Err(SendError::Lost(cause)) => cause,
             // The first sending is as doubtful as it was.
-            Err(_) if is_resend => "it could not be sent again".into(),
+            Err(_) if is_resend => "no response came, and it could not be sent again".into(),
             Err(failure) => {
                 store.apply(vec![journal::forget(slot)]).await?;
                 return self.unanswered(failure);
             }
         };
-        self.note(&method, &url, slot.n, None);
-        let message = format!("{} was sent, and no response came: {cause}", describe(&method, &url));
+        self.note(&method, &url, writes, None);
+        let message = format!("{} was sent, but {cause}", describe(&method, &url));
         Err(writes.doubt.insert(Error { retryable: honours_key, ..in_doubt(message, &flight.entry.call_id) }).clone())
     }
 
@@ -207,18 +256,18 @@ impl Attempt {
         if earlier.state == State::Diverged {
             self.store().apply(vec![journal::diverge(earlier.slot, false)]).await?;
         }
-        self.note(&earlier.method, &earlier.url, earlier.slot.n, Some(response.status));
-        writes.next += 1;
+        self.note(&earlier.method, &earlier.url, writes, Some(response.status));
+        writes.taken.push(earlier.slot.n);
         Ok(Ok(for_guest(response)))
     }
 
-    /// Lists the `n`-th write request among the call's effects, once however many attempts reach it.
-    fn note(&self, method: &str, url: &str, n: u32, status: Option<u16>) {
+    /// Lists the next write request among the call's effects, once however many attempts reach it.
+    fn note(&self, method: &str, url: &str, writes: &Writes, status: Option<u16>) {
         let (requests, action) = (
             &mut self.flight.notes.lock().requests,
             Action::Request { method: method.into(), url: url.into(), status },
         );
-        match requests.get_mut(n as usize) {
+        match requests.get_mut(writes.taken.len()) {
             Some(known) => *known = action,
             None => requests.push(action),
         }

@@ -6,7 +6,7 @@ use toolcell_core::{Action, Call, Code, Error, Result};
 use toolcell_effects::files::{self, Commit};
 use toolcell_store::audit::{Entry, Event};
 use toolcell_store::commits::Intent;
-use toolcell_store::new_id;
+use toolcell_store::{millis, new_id, now};
 
 use crate::Gate;
 use crate::workers::blocking;
@@ -27,8 +27,9 @@ impl Gate {
         let (store, project, turn) = (self.store(), self.project().id(), self.turn_to_commit().await?);
         let (commits, requests) = (store.commits_by(project, id).await?, store.requests_by(project, id).await?);
         let shown = clip(id, 100);
-        if commits.is_empty() && requests.is_empty() {
-            let kept = self.project().config.retention.undo;
+        // Requests are kept for longer than undo data, and must not make it seem that no file was changed.
+        let kept = self.project().config.retention.undo;
+        if commits.is_empty() && requests.iter().all(|request| request.time < now() - millis(kept.0)) {
             return Err(Error::new(
                 Code::NotFound,
                 format!("no call or run `{shown}` of this project has anything to undo"),

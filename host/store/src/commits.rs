@@ -1,4 +1,4 @@
-//! The journal of file commits. A row is `open` from its intent until it is `done`, and later `undone`.
+//! The journal of file commits. A row is `open` from its intent until it is `done`.
 
 use serde::{Deserialize, Serialize};
 use toolcell_core::{Digest, Result};
@@ -37,7 +37,10 @@ pub fn intend(intent: &Intent) -> Result<Statement> {
 
 pub fn finish(intent: &Intent) -> Vec<Statement> {
     let done = sql!("UPDATE commits SET state = 'done', intent = NULL WHERE call_id = $1", &intent.entry.call_id);
-    let undone = intent.undoes.iter().map(|id| sql!("UPDATE commits SET state = 'undone' WHERE call_id = $1", id));
+    let undone = intent
+        .undoes
+        .iter()
+        .map(|id| sql!("UPDATE commits SET undone_by = $2 WHERE call_id = $1", id, &intent.entry.call_id));
     undone.chain([done]).collect()
 }
 
@@ -61,11 +64,16 @@ impl Store {
     /// The commits of a call or of a run, oldest first.
     pub async fn commits_by(&self, project: &str, id: &str) -> Result<Vec<Committed>> {
         let select = sql!(
-            "SELECT call_id, state FROM commits WHERE project = $1 AND (call_id = $2 OR run_id = $2) ORDER BY seq",
+            "WITH RECURSIVE undos (seq, call_id, undone_by, depth) AS (
+                 SELECT seq, call_id, undone_by, 0 FROM commits WHERE project = $1 AND (call_id = $2 OR run_id = $2)
+                 UNION ALL SELECT undos.seq, undos.call_id, commits.undone_by, depth + 1
+                 FROM undos JOIN commits ON commits.call_id = undos.undone_by
+             ) SELECT call_id, MAX(depth) FROM undos GROUP BY seq, call_id ORDER BY seq",
             project,
             id
         );
-        let committed = |row: &Row| Ok(Committed { call_id: row.text(0)?.into(), undone: row.text(1)? == "undone" });
+        // An undo can be undone, and so on.
+        let committed = |row: &Row| Ok(Committed { call_id: row.text(0)?.into(), undone: row.int(1)? % 2 == 1 });
         self.query(select).await?.iter().map(committed).collect()
     }
 

@@ -49,7 +49,7 @@ pub enum State {
     Sent,
     Answered,
     Diverged,
-    /// An operator said that it happened; its response serves whatever request takes its slot.
+    /// An operator said that it happened; its response serves a request of the same kind in its slot.
     Resolved,
 }
 
@@ -70,6 +70,11 @@ fn request(row: &Row) -> Result<Request> {
         },
         time: row.int(9)?,
     })
+}
+
+/// The owner of the journal of a call that has no key.
+pub fn keyless(call_id: &str) -> Digest {
+    Digest::of_parts(&[b"call", call_id.as_bytes()])
 }
 
 /// Journals a request that `call` is about to send. It goes into the transaction that records the intent.
@@ -103,12 +108,13 @@ pub fn answer(slot: Slot, response: &Response) -> Result<Statement> {
 /// Settles a request as having happened. A response that was recorded stays.
 pub fn resolve(slot: Slot, response: &Response) -> Result<Statement> {
     Ok(sql!(
-        "UPDATE requests SET state = 'resolved', head = COALESCE(head, $3), body = COALESCE(body, $4)
+        "UPDATE requests SET state = 'resolved', head = COALESCE(head, $3), body = COALESCE(body, $4), time = $5
          WHERE owner = $1 AND n = $2",
         slot.owner,
         slot.n,
         json(response)?,
-        response.body.clone()
+        response.body.clone(),
+        now()
     ))
 }
 
@@ -147,10 +153,12 @@ impl Store {
     pub async fn requests_by(&self, project: &str, id: &str) -> Result<Vec<Request>> {
         let select = sql!(
             "SELECT owner, n, call_id, run_id, tool, fingerprint, method, url, state, time FROM requests
-             WHERE project = $1 AND (call_id = $2 OR run_id = $2 OR owner IN (SELECT id FROM keys WHERE succeeded_as = $2))
+             WHERE project = $1 AND (call_id = $2 OR run_id = $2 OR owner = $3
+                 OR owner IN (SELECT id FROM keys WHERE succeeded_as = $2))
              ORDER BY time, n",
             project,
-            id
+            id,
+            keyless(id)
         );
         self.query(select).await?.iter().map(request).collect()
     }
@@ -162,7 +170,37 @@ impl Store {
             slot.n
         );
         let row = self.query_one(select).await?;
-        row.map(|row| Ok(Response { body: row.blob(1)?.into(), ..row.json(0)? })).transpose()
+        let response = |row: Row| {
+            Ok(match row.maybe(1, Row::blob)? {
+                Some(body) => Response { body: body.into(), ..row.json(0)? },
+                None => Response { broken: Some("the recorded response is no longer kept".into()), ..row.json(0)? },
+            })
+        };
+        row.map(response).transpose()
+    }
+
+    /// Sets the journal of a call with no key aside under `same_call`, for as long as its question waits.
+    pub async fn set_aside(&self, owner: Digest, same_call: Digest, approval_id: &str) -> Result<()> {
+        // An identical call may have left a journal there, which this one replaces.
+        let batch = vec![
+            sql!("UPDATE requests SET owner = $2 WHERE owner = $1", same_call, keyless(&crate::new_id())),
+            sql!("UPDATE requests SET owner = $2 WHERE owner = $1", owner, same_call).guard(),
+            sql!("UPDATE approvals SET key = $2 WHERE id = $1", approval_id, same_call),
+        ];
+        self.apply(batch).await.map(drop)
+    }
+
+    /// Gives `owner` the journal that was [set aside](Self::set_aside), unless another call has taken it.
+    pub async fn take_over(&self, same_call: Digest, owner: Digest) -> Result<Vec<Request>> {
+        let update = sql!(
+            "UPDATE requests SET owner = $2
+             WHERE owner = $1 AND EXISTS (SELECT 1 FROM approvals WHERE key = $1 AND expires > $3)
+             RETURNING owner, n, call_id, run_id, tool, fingerprint, method, url, state, time",
+            same_call,
+            owner,
+            now()
+        );
+        self.query(update).await?.iter().map(request).collect()
     }
 
     /// A project's requests that wait for an operator.
@@ -203,14 +241,21 @@ impl Store {
         Ok(now.into_iter().filter(|request| ended.contains(&request.call_id)).collect())
     }
 
-    /// Deletes a project's settled requests from before `time`, unless a retry may still need them.
+    /// Deletes a project's settled requests from before `time`. One that a retry may still need loses only
+    /// the body of its response.
     pub async fn collect_requests(&self, project: &str, time: i64) -> Result<usize> {
         let delete = sql!(
             "DELETE FROM requests WHERE project = $1 AND time < $2 AND state != 'sent'
-             AND NOT EXISTS (SELECT 1 FROM keys WHERE id = owner AND succeeded_as IS NULL) RETURNING 1",
+             AND NOT EXISTS (SELECT 1 FROM keys WHERE id = owner AND succeeded_as IS NULL)
+             AND NOT EXISTS (SELECT 1 FROM approvals WHERE key = owner) RETURNING 1",
             project,
             time
         );
-        Ok(self.query(delete).await?.len())
+        let empty = sql!(
+            "UPDATE requests SET body = NULL WHERE project = $1 AND time < $2 AND length(body) > 0 RETURNING 1",
+            project,
+            time
+        );
+        Ok(self.query(delete).await?.len() + self.query(empty).await?.len())
     }
 }

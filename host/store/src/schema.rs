@@ -22,7 +22,7 @@ CREATE INDEX unanswered_requests ON requests (project, fingerprint) WHERE state 
 
 CREATE TABLE commits (
     seq INTEGER PRIMARY KEY, call_id TEXT NOT NULL UNIQUE, project TEXT NOT NULL, run_id TEXT,
-    state TEXT NOT NULL, intent TEXT, time INTEGER NOT NULL
+    state TEXT NOT NULL, intent TEXT, undone_by TEXT, time INTEGER NOT NULL
 );
 CREATE INDEX open_commits ON commits (seq) WHERE state = 'open';
 

@@ -31,6 +31,10 @@ pub enum Command {
 
 pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     let store = context.store()?;
+    // A commit that a crash cut short has no record until it is ended.
+    if let Err(error) = toolcell_gate::recover(&toolcell_gate::Home::find()?, &store).await {
+        tracing::warn!("{}", toolcell_core::text::harmless(&error.to_string()));
+    }
     let Command::List { limit, all } = command else {
         let head = store.verify().await?;
         let text = || format!("The chain of {} records is intact. It ends in {}.", head.seq, head.hash);
