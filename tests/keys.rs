@@ -246,3 +246,31 @@ fn the_response_to_a_failed_call_is_collected_and_its_request_still_not_repeated
     call();
     assert_eq!((kept.unwrap(), server.seen().len()), (0, 1));
 }
+
+#[test]
+fn journaled_responses_count_against_the_disk_cap() {
+    let server = Server::start(|_| Response::ok("x".repeat(700_000)));
+    let project = Project::probe(&format!("disk = '1MiB'\n{}", server.grant()));
+    let post: &[&str] = &["http", "POST", &server.at("/"), ""];
+    assert_has(project.steps(&[post, post, post], KEY).fails("limit"), "`disk`");
+    assert_eq!((&project.run(&["calls"]).ok()["calls"], server.seen().len()), (&json!([]), 2));
+}
+
+#[test]
+fn a_read_that_overlaps_an_effect_is_not_cached() {
+    let meeting = std::sync::Arc::new(std::sync::Barrier::new(2));
+    let inside = meeting.clone();
+    let server = Server::start(move |request| {
+        (0..if request.number == 1 { 2 } else { 0 }).for_each(|_| _ = inside.wait());
+        Response::ok(request.number.to_string())
+    });
+    let project = Project::kit(&format!("cache = '1h'\nwrite = ['data/out']\n{}", server.grant()));
+    let get = || project.start(&["call", "kit_get", &json!({"url": server.at("/api/a")}).to_string()]);
+    let first = get();
+    meeting.wait();
+    project.call("kit_save", json!({"path": "data/out/a", "text": "x"}), &[]).ok();
+    meeting.wait();
+    assert_eq!(Reply::of(first).text(), "200 1");
+    assert_eq!(Reply::of(get()).text(), "200 2");
+    assert_eq!(Reply::of(get()).ok()["cached"], true);
+}

@@ -194,14 +194,16 @@ impl Flight {
             self.confirm_start().boxed().await?;
         }
         let section = &self.tool.granted.section;
-        let cache = section.cache.filter(|_| self.tool.is_read_only()).map(|lifetime| (self.cache_id(), lifetime.0));
-        if let Some((id, _)) = cache
-            && let Some(result) = self.store().cached(id).boxed().await?
-        {
-            self.count_attempt(attempts + 1).await?;
-            return Ok(Done::Cached(result));
+        let cache = section.cache.filter(|_| self.tool.is_read_only() && !self.entry.dry_run);
+        let cache = cache.map(|lifetime| (self.cache_id(), lifetime.0));
+        if let Some((id, _)) = cache {
+            if let Some(result) = self.store().cached(id).boxed().await? {
+                self.count_attempt(attempts + 1).await?;
+                return Ok(Done::Cached(result));
+            }
+            self.store().begin_caching(&self.entry.project, &self.entry.call_id).boxed().await?;
         }
-        if section.rate_limit.is_some() {
+        if section.rate_limit.is_some() && !self.entry.dry_run {
             self.take_rate().boxed().await?;
         }
 
@@ -216,9 +218,7 @@ impl Flight {
         match (changes, cache) {
             _ if self.entry.dry_run => {}
             (Some(changes), _) => return self.commit(changes, result, began).boxed().await,
-            (None, Some((id, lifetime))) => {
-                self.store().cache(&self.entry.project, id, &result, lifetime).boxed().await?
-            }
+            (None, Some((id, lifetime))) => self.store().cache(&self.entry, id, &result, lifetime).boxed().await?,
             (None, None) => {}
         }
         Ok(Done::Ran(result))
@@ -290,7 +290,10 @@ impl Flight {
                 return result;
             }
             let pause = Duration::from_millis(100 << retry.min(6)).mul_f32(0.75 + fastrand::f32() / 4.0);
-            self.unless_stopped(tokio::time::sleep(pause).map(Ok)).boxed().await?;
+            // A cancelled call ends with its last failure, which may be a doubt that somebody has to settle.
+            if self.stop.run_until_cancelled(tokio::time::sleep(pause)).boxed().await.is_none() {
+                return result;
+            }
             retry += 1;
         }
     }

@@ -38,6 +38,8 @@ struct Writes {
     /// Outranks whatever else ended the call.
     doubt: Option<Error>,
     ended_dry_run: bool,
+    /// Of the response bodies in the journal, which count against `disk`.
+    bytes: u64,
 }
 
 /// What the guest gets, or why its call ends.
@@ -230,7 +232,9 @@ impl Attempt {
         {
             Ok(response) => {
                 self.note(&method, &url, writes, Some(response.status));
-                let (response, fatal) = whole(response, deadline).await;
+                let room = flight.tool.granted.section.disk.0.saturating_sub(writes.bytes);
+                let (response, fatal) = whole(response, deadline, room).await;
+                writes.bytes += response.body.len() as u64;
                 store
                     .apply(vec![journal::answer(slot, &response)?, Store::outdate_cache(&flight.entry.project)])
                     .await?;
@@ -343,13 +347,25 @@ fn in_doubt(message: String, call_id: &str) -> Error {
 }
 
 /// Reads a response to its end for the journal. A status is an answer even if the body breaks off.
-async fn whole(mut response: Response, deadline: tokio::time::Instant) -> (journal::Response, Option<Error>) {
+async fn whole(
+    mut response: Response,
+    deadline: tokio::time::Instant,
+    room: u64,
+) -> (journal::Response, Option<Error>) {
     let text = |value: &http::HeaderValue| value.as_bytes().iter().map(|byte| char::from(*byte)).collect();
     let headers = response.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
     let mut kept = journal::Response { status: response.status, headers, broken: None, body: vec![] };
     let mut fatal = None;
     while kept.broken.is_none() {
-        match timeout_at(deadline, response.body.next()).await {
+        let next = timeout_at(deadline, response.body.next()).await.map(|next| match next {
+            Some(Ok(piece)) if (kept.body.len() + piece.len()) as u64 > room => {
+                let error =
+                    Error::new(Code::Limit, "the responses to the tool's write requests are larger than its `disk`");
+                Some(Err(BodyError::Fatal(error.hint("the request took effect; raise `disk` in its section"))))
+            }
+            next => next,
+        });
+        match next {
             Ok(None) => break,
             Ok(Some(Ok(piece))) => kept.body.extend_from_slice(&piece),
             Ok(Some(Err(BodyError::Broken(cause)))) => kept.broken = Some(cause),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use toolcell_core::config::Rate;
 use toolcell_core::{Digest, Result};
 
+use crate::audit::Entry;
 use crate::database::sql;
 use crate::keys::Success;
 use crate::{Statement, Store, json, millis, now};
@@ -47,15 +48,24 @@ impl Store {
         self.query_one(select).await?.map(|row| row.json(0)).transpose()
     }
 
-    pub async fn cache(&self, project: &str, id: Digest, result: &Success, lifetime: Duration) -> Result<()> {
+    /// Notes that the call is about to read. An effect from now on keeps its result out of the cache.
+    pub async fn begin_caching(&self, project: &str, call_id: &str) -> Result<()> {
+        const DAY: i64 = 24 * 3600 * 1000;
+        let mark =
+            sql!("INSERT INTO cached_results VALUES ($1, $2, '', $3)", Digest::of(call_id), project, now() + DAY);
+        self.apply(vec![sql!("DELETE FROM cached_results WHERE expires <= $1", now()), mark]).await.map(drop)
+    }
+
+    pub async fn cache(&self, call: &Entry, id: Digest, result: &Success, lifetime: Duration) -> Result<()> {
+        let unmark = sql!("DELETE FROM cached_results WHERE id = $1", Digest::of(&call.call_id));
         let upsert = sql!(
             "INSERT INTO cached_results VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET result = $3, expires = $4",
             id,
-            project,
+            &call.project,
             json(result)?,
             now() + millis(lifetime)
         );
-        self.apply(vec![sql!("DELETE FROM cached_results WHERE expires <= $1", now()), upsert]).await.map(drop)
+        self.apply(vec![unmark.guard(), upsert]).await.map(drop)
     }
 
     /// Empties a project's cache, since an effect may have changed what its tools would read.
