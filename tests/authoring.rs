@@ -184,6 +184,12 @@ fn a_plain_component_gets_what_its_case_needs() {
 }
 
 #[test]
+fn cases_saved_with_crlf_mean_the_same() {
+    let cases = "[[case]]\ntool = 'echo'\narguments.text = '''\na\nb'''\nexpect.text = \"a\\nb\"\n";
+    test("probe", &cases.replace('\n', "\r\n")).ok();
+}
+
+#[test]
 fn no_request_of_a_case_reaches_a_server() {
     let server = Server::counting();
     let url = server.at("/api/a");

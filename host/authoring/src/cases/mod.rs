@@ -53,6 +53,8 @@ impl Cases {
     /// `file` is what messages call it.
     pub fn parse(text: &str, file: &str) -> Result<Self> {
         const SEE_DOCS: &str = "docs/testing.md describes every key";
+        // A multi-line string means the same however the file was saved.
+        let text = &text.replace("\r\n", "\n");
         let mut this: Self = toml::from_str(text).map_err(|error| match report::explain(&error, text, file) {
             error if error.hint.as_deref() == Some(report::SEE_DOCS) => error.hint(SEE_DOCS),
             error if error.message.contains("expected a sequence") => {
@@ -77,7 +79,7 @@ impl Cases {
 
 impl Case {
     pub fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or(&self.tool)
+        self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.tool)
     }
 
     pub fn arguments(&self) -> Value {
