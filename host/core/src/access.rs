@@ -11,9 +11,27 @@ use crate::http_rule::HttpRule;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
+    sections: Vec<String>,
     grants: Vec<Grant>,
-    /// Rules that hold something back. Losing one widens access.
-    guards: Vec<String>,
+    guards: Vec<Guard>,
+}
+
+/// What the disk makes of a config's paths.
+pub trait Paths {
+    /// The real path of a file that the host itself opens.
+    fn file(&self, path: &Path) -> PathBuf;
+    /// The real path of an entry of `read` or `write`.
+    fn grant(&self, text: &str) -> PathBuf;
+    /// Whether a grant of `inner` opens credentials that stay hidden in a grant of `outer`.
+    fn opens_credentials(&self, inner: &Path, outer: &Path) -> bool;
+}
+
+/// A rule that holds something back. Losing one widens access.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Guard {
+    /// The section that it stands in, and may be removed with.
+    section: Option<String>,
+    text: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,13 +56,13 @@ enum Grant {
 }
 
 impl Grant {
-    fn covers(&self, other: &Self) -> bool {
+    fn covers(&self, other: &Self, paths: &impl Paths) -> bool {
         match (self, other) {
             (Self::Files { section, path, write }, Self::Files { section: theirs, path: inner, write: writes }) => {
                 // Naming a credential file or a dot-path reveals it, which its folder's grant did not.
                 let is_plain = |rest: &Path| {
                     let dotted = rest.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-                    !dotted && rest.to_str().is_some_and(|rest| !rest.contains("id_"))
+                    !dotted && !paths.opens_credentials(inner, path)
                 };
                 section == theirs && write >= writes && inner.strip_prefix(path).is_ok_and(is_plain)
             }
@@ -72,19 +90,22 @@ impl fmt::Display for Grant {
 }
 
 impl Access {
-    /// `resolve` gives the real path behind one in the config. `dotenv` is the project's `.env`.
-    pub fn of(config: &Config, dotenv: &[(String, String)], resolve: impl Fn(&Path) -> PathBuf) -> Self {
+    /// `dotenv` is the project's `.env`.
+    pub fn of(config: &Config, dotenv: &[(String, String)], paths: &impl Paths) -> Self {
         let mut access = Self::default();
         for (name, section) in config.sections() {
-            access.add_section(name, section, &resolve);
+            access.add_section(name, section, paths);
         }
         let policy = &config.policy;
         access.grants.extend(policy.allow.iter().map(|glob| Grant::Allow { glob: glob.as_str().into() }));
         for glob in &policy.approve {
             access.grant(format!("tools matching `{}` act without asking", glob.as_str()));
         }
-        access.guards.extend(policy.deny.iter().map(|glob| format!("`{}` is denied", glob.as_str())));
-        access.guards.extend(policy.confirm.iter().map(|glob| format!("`{}` is confirmed", glob.as_str())));
+        policy.deny.iter().for_each(|glob| access.guard(None, format!("`{}` is denied", glob.as_str())));
+        policy.confirm.iter().for_each(|glob| access.guard(None, format!("`{}` is confirmed", glob.as_str())));
+        if let Some(file) = &config.agent.events {
+            access.grant(format!("the agent may write events to {}", paths.file(file).display()));
+        }
         for reach in config.agent.reach() {
             access.grant(format!("the agent may {reach}"));
         }
@@ -101,14 +122,15 @@ impl Access {
         access
     }
 
-    fn add_section(&mut self, name: &str, section: &Section, resolve: &impl Fn(&Path) -> PathBuf) {
+    fn add_section(&mut self, name: &str, section: &Section, paths: &impl Paths) {
+        self.sections.push(name.into());
         match &section.source {
-            Source::File(path) => self.grant(format!("`{name}` runs {}", resolve(path).display())),
+            Source::File(path) => self.grant(format!("`{name}` runs {}", paths.file(path).display())),
             builtin => self.grant(format!("`{name}` runs {builtin}")),
         }
-        for (paths, write) in [(&section.read, false), (&section.write, true)] {
-            let grant = |path: &String| Grant::Files { section: name.into(), path: resolve(path.as_ref()), write };
-            self.grants.extend(paths.iter().map(grant));
+        for (granted, write) in [(&section.read, false), (&section.write, true)] {
+            let grant = |path: &String| Grant::Files { section: name.into(), path: paths.grant(path), write };
+            self.grants.extend(granted.iter().map(grant));
         }
         self.grants.extend(section.http.iter().map(|rule| Grant::Http { section: name.into(), rule: rule.clone() }));
         let mut may = vec![];
@@ -119,15 +141,19 @@ impl Access {
         may.extend(section.proxy_with_wildcard_hosts.then(|| "reach whatever the proxy can".into()));
         may.extend(section.secrets.iter().map(|secret| {
             let from = match &secret.from {
-                SecretSource::File(path) => SecretSource::File(resolve(path)),
+                SecretSource::File(path) => SecretSource::File(paths.file(path)),
                 other => other.clone(),
             };
             let (Placement::Header(place) | Placement::Query(place)) = &secret.placement;
             format!("have the secret {from} sent to {} as `{place}`", secret.to)
         }));
         may.iter().for_each(|what| self.grant(format!("`{name}` may {what}")));
-        self.guards.extend(section.hide.iter().map(|glob| format!("`{name}` has {} hidden", glob.as_str())));
-        self.guards.extend(section.effect.map(|_| format!("`{name}` only reads")));
+        section.hide.iter().for_each(|glob| self.guard(Some(name), format!("`{name}` has {} hidden", glob.as_str())));
+        section.effect.iter().for_each(|_| self.guard(Some(name), format!("`{name}` only reads")));
+    }
+
+    fn guard(&mut self, section: Option<&str>, text: String) {
+        self.guards.push(Guard { section: section.map(Into::into), text });
     }
 
     fn grant(&mut self, text: String) {
@@ -135,19 +161,20 @@ impl Access {
     }
 
     /// Whether `section`, under `name`, reaches no further than this allows.
-    pub(crate) fn covers_section(&self, name: &str, section: &Section, resolve: &impl Fn(&Path) -> PathBuf) -> bool {
-        let (mut asked, start) = (Self::default(), format!("`{name}` "));
-        asked.add_section(name, section, resolve);
-        // The guards of other sections and of the policy are not this one's to keep.
-        asked.guards.extend(self.guards.iter().filter(|guard| !guard.starts_with(&start)).cloned());
-        asked.beyond(self).is_empty()
+    pub(crate) fn covers_section(&self, name: &str, section: &Section, paths: &impl Paths) -> bool {
+        let mut asked = Self::default();
+        asked.add_section(name, section, paths);
+        // The guards of the policy are not this one's to keep.
+        asked.guards.extend(self.guards.iter().filter(|guard| guard.section.is_none()).cloned());
+        asked.beyond(self, paths).is_empty()
     }
 
     /// What this allows beyond `trusted`, in plain words. Empty when it is no wider.
-    pub fn beyond(&self, trusted: &Self) -> Vec<String> {
-        let new = self.grants.iter().filter(|grant| !trusted.grants.iter().any(|old| old.covers(grant)));
-        let lost = trusted.guards.iter().filter(|guard| !self.guards.contains(guard));
-        new.map(Grant::to_string).chain(lost.map(|guard| format!("no longer: {guard}"))).collect()
+    pub fn beyond(&self, trusted: &Self, paths: &impl Paths) -> Vec<String> {
+        let new = self.grants.iter().filter(|grant| !trusted.grants.iter().any(|old| old.covers(grant, paths)));
+        let still_matters = |guard: &Guard| guard.section.as_ref().is_none_or(|name| self.sections.contains(name));
+        let lost = trusted.guards.iter().filter(|guard| !self.guards.contains(guard) && still_matters(guard));
+        new.map(Grant::to_string).chain(lost.map(|guard| format!("no longer: {}", guard.text))).collect()
     }
 }
 
@@ -158,13 +185,29 @@ fn steers_traffic(name: &str) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
+
+    pub struct NoLinks;
+
+    impl Paths for NoLinks {
+        fn file(&self, path: &Path) -> PathBuf {
+            Path::new("/p").join(path)
+        }
+
+        fn grant(&self, text: &str) -> PathBuf {
+            self.file(text.as_ref())
+        }
+
+        fn opens_credentials(&self, _: &Path, _: &Path) -> bool {
+            false
+        }
+    }
 
     fn access(rest: &str, dotenv: &[(&str, &str)]) -> Access {
         let config = Config::parse(&format!("[tools.a]\nsource = 'a.wasm'\n{rest}"), "t").unwrap();
         let dotenv: Vec<_> = dotenv.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-        Access::of(&config, &dotenv, |path| Path::new("/p").join(path))
+        Access::of(&config, &dotenv, &NoLinks)
     }
 
     #[test]
@@ -172,7 +215,7 @@ mod tests {
         let trusted = access("write = ['src']\nhttp = ['GET,POST https://a.example/**']", &[("KEY", "1")]);
         let later =
             "read = ['src/x']\nhttp = ['GET https://a.example/v1/*']\ntimeout = '1s'\n[policy]\nallow = ['a_x']";
-        assert_eq!(access(later, &[("KEY", "2")]).beyond(&trusted), [""; 0]);
+        assert_eq!(access(later, &[("KEY", "2")]).beyond(&trusted, &NoLinks), [""; 0]);
     }
 
     #[test]
@@ -189,10 +232,11 @@ mod tests {
             (format!("{base}[policy]\napprove = ['*']"), "without asking"),
             (format!("{base}[providers.x]\napi = 'openai-chat'\nbase_url = 'https://x.example'"), "x.example"),
         ] {
-            let wider = access(&later, &[]).beyond(&trusted);
+            let wider = access(&later, &[]).beyond(&trusted, &NoLinks);
             assert!(wider.iter().any(|line| line.contains(said)), "{later}: {wider:?}");
         }
-        let wider = access(base, &[("OPENAI_BASE_URL", "https://u:hunter2@x.example/v1")]).beyond(&trusted).concat();
+        let wider =
+            access(base, &[("OPENAI_BASE_URL", "https://u:hunter2@x.example/v1")]).beyond(&trusted, &NoLinks).concat();
         assert!(wider.contains("OPENAI_BASE_URL to https://x.example") && !wider.contains("hunter2"), "{wider}");
     }
 }

@@ -7,6 +7,7 @@ mod builtin;
 mod catalog;
 mod commit;
 mod confirm;
+mod dotenv;
 mod explain;
 mod flight;
 mod home;

@@ -4,12 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use toolcell_core::access::Access;
+use toolcell_core::access::{Access, Paths};
 use toolcell_core::command::CommandManifest;
 use toolcell_core::config::{Config, SecretSource, Source};
+use toolcell_core::text::one_line;
 use toolcell_core::{Env, Error, Result};
+use toolcell_effects::files;
 use toolcell_store::Store;
 
+use crate::dotenv::{self, Dotenv};
 use crate::reload::Stamp;
 
 /// What applies when there is no config. `READ` stands for the grant.
@@ -43,18 +46,22 @@ impl Project {
         let unreadable = |cause: io::Error| {
             let hint = match cause.kind() {
                 io::ErrorKind::InvalidData => "save it as UTF-8",
+                _ if file.is_dir() => "name the toolcell.toml in it, or run there with `-C FOLDER`",
                 _ => "check the path; `toolcell init` writes a new config",
             };
             Error::config(format!("cannot read {}: {cause}", file.display())).hint(hint)
         };
         let stamps = Stamp::of_config(file);
         let text = read_text(file).map_err(unreadable)?;
-        // A config that is a link belongs to the folder that the link is in.
-        let named = std::path::absolute(file).map_err(unreadable)?;
-        let root = named.parent().unwrap_or(&named).canonicalize().map_err(unreadable)?;
+        let root = root_of(file).map_err(unreadable)?;
         let config = Config::parse(&text, &file.display().to_string())?;
-        let (file, dotenv) = (root.join(named.file_name().unwrap_or_default()), read_dotenv(&root.join(".env")));
+        let (file, dotenv) = (root.join(file.file_name().unwrap_or_default()), read_dotenv(&root.join(".env")));
         Ok(Self { stamps, ..Self::new(root, Some(file), config, dotenv) })
+    }
+
+    /// The [`id`](Self::id) of the project with this config, whether or not that loads.
+    pub fn id_of(file: &Path) -> Option<String> {
+        root_of(file).ok().filter(|_| file.is_file()).map(|root| root.display().to_string())
     }
 
     /// With no config: `time`, and `fs` read-only on `folder` unless that holds the user's whole home.
@@ -106,7 +113,7 @@ impl Project {
     }
 
     fn access(&self) -> Access {
-        Access::of(&self.config, &self.dotenv, |path| real_path(&self.root.join(path)))
+        Access::of(&self.config, &self.dotenv, &Disk(&self.root))
     }
 
     fn trust_name(&self) -> String {
@@ -123,7 +130,7 @@ impl Project {
     }
 
     pub(crate) fn beyond(&self, trusted: Option<&Access>) -> Option<Vec<String>> {
-        let wider = self.access().beyond(trusted.unwrap_or(&Access::default()));
+        let wider = self.access().beyond(trusted.unwrap_or(&Access::default()), &Disk(&self.root));
         (trusted.is_none() || !wider.is_empty()).then_some(wider)
     }
 
@@ -133,7 +140,7 @@ impl Project {
         if old.file.is_none() {
             return old.clone();
         }
-        let config = self.config.held_back(&old.config, trusted, |path| real_path(&self.root.join(path)));
+        let config = self.config.held_back(&old.config, trusted, &Disk(&self.root));
         let kept = old.dotenv.iter().filter(|(name, _)| self.dotenv.iter().any(|(own, _)| own == name));
         let held = Self::new(old.root.clone(), old.file.clone(), config, kept.cloned().collect());
         for (name, _) in old.config.sections().filter(|(name, _)| !held.config.tools.contains_key(*name)) {
@@ -176,10 +183,27 @@ impl Project {
     }
 }
 
-/// `path` with the links resolved in as much of it as exists.
-fn real_path(path: &Path) -> PathBuf {
-    let known = path.ancestors().find_map(|above| Some((above.canonicalize().ok()?, path.strip_prefix(above).ok()?)));
-    known.map_or_else(|| path.into(), |(real, rest)| real.iter().chain(rest).collect())
+/// A config that is a link belongs to the folder that the link is in.
+fn root_of(file: &Path) -> io::Result<PathBuf> {
+    let named = std::path::absolute(file)?;
+    named.parent().unwrap_or(&named).canonicalize()
+}
+
+/// The real disk, as seen from a project's folder.
+struct Disk<'a>(&'a Path);
+
+impl Paths for Disk<'_> {
+    fn file(&self, path: &Path) -> PathBuf {
+        files::real_path(&self.0.join(path))
+    }
+
+    fn grant(&self, text: &str) -> PathBuf {
+        files::granted_path(self.0, text)
+    }
+
+    fn opens_credentials(&self, inner: &Path, outer: &Path) -> bool {
+        files::opens_credentials(inner, outer)
+    }
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
@@ -191,21 +215,17 @@ fn read_text(path: &Path) -> io::Result<String> {
     if text.len() as u64 > Config::MAX_BYTES { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
 }
 
-/// The file may be another program's, in that program's dialect, so what does not parse is passed over.
 fn read_dotenv(path: &Path) -> Vec<(String, String)> {
+    let name = one_line(&path.to_string_lossy()).into_owned();
     let text = path.is_file().then(|| read_text(path)).transpose().unwrap_or_else(|cause| {
-        tracing::warn!("{} is not used: {cause}; save it as UTF-8", path.display());
+        tracing::warn!("{name} is not used: {cause}; save it as UTF-8");
         None
     });
-    let text = text.unwrap_or_default().trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let pairs = dotenvy::from_read_iter(text.as_bytes()).filter_map(|pair| match pair {
-        Err(dotenvy::Error::LineParse(line, _)) => {
-            // Only its number: the line may hold a secret.
-            let number = text.find(line.trim()).map_or(0, |at| text[..at].matches('\n').count() + 1);
-            tracing::warn!("{}:{number} is not used: write NAME=value, in quotes if it has spaces", path.display());
-            None
-        }
-        pair => pair.ok(),
-    });
-    pairs.collect()
+    let Dotenv { pairs, unused } = dotenv::parse(&text.unwrap_or_default());
+    // Only the number: the line may hold a secret.
+    if let [first, others @ ..] = &unused[..] {
+        let others = if others.is_empty() { String::new() } else { format!(", like {} more", others.len()) };
+        tracing::warn!("{name}:{first} is not used{others}: write NAME=value, with its quotes closed and no ${{…}}");
+    }
+    pairs
 }

@@ -1,9 +1,7 @@
 //! What of an edited config can be in force while the rest waits to be trusted.
 
-use std::path::{Path, PathBuf};
-
 use super::{Config, Section};
-use crate::access::Access;
+use crate::access::{Access, Paths};
 use crate::policy::{NameGlob, Policy};
 
 impl Config {
@@ -12,14 +10,13 @@ impl Config {
     /// A section that only asks for more keeps its old grants. One that also gives something up is left out,
     /// since neither version of it is right.
     #[must_use]
-    pub fn held_back(&self, old: &Self, trusted: &Access, resolve: impl Fn(&Path) -> PathBuf) -> Self {
-        let wanted = Access::of(self, &[], &resolve);
+    pub fn held_back(&self, old: &Self, trusted: &Access, paths: &impl Paths) -> Self {
+        let wanted = Access::of(self, &[], paths);
         let tools = self.tools.iter().filter_map(|(name, new)| {
-            if trusted.covers_section(name, new, &resolve) {
+            if trusted.covers_section(name, new, paths) {
                 return Some((name.clone(), new.clone()));
             }
-            let is_covered =
-                |old: &&Section| [trusted, &wanted].iter().all(|it| it.covers_section(name, old, &resolve));
+            let is_covered = |old: &&Section| [trusted, &wanted].iter().all(|it| it.covers_section(name, old, paths));
             let old = old.tools.get(name).filter(is_covered)?.clone();
             // These need no trust, so they count at once.
             let Section { timeout, memory, disk, output, requests, rate_limit, env, .. } = new.clone();
@@ -60,13 +57,13 @@ mod tests {
             let text = format!("[tools.a]\nsource = 'a'\n{a}[tools.b]\nsource = 'b'\n{b}[policy]\n{rules}");
             Config::parse(&text, "t").unwrap()
         };
-        let resolve = |path: &Path| Path::new("/p").join(path);
+        let paths = &crate::access::tests::NoLinks;
         for _ in 0..200 {
             let (old, new) = (config(), config());
-            let held = new.held_back(&old, &Access::of(&old, &[], resolve), resolve);
+            let held = new.held_back(&old, &Access::of(&old, &[], paths), paths);
             for version in [&old, &new] {
-                let access = Access::of(version, &[], resolve);
-                assert!(held.sections().all(|(name, section)| access.covers_section(name, section, &resolve)));
+                let access = Access::of(version, &[], paths);
+                assert!(held.sections().all(|(name, section)| access.covers_section(name, section, paths)));
                 for tool in ["a_x", "a_y", "b_x", "b_y"] {
                     assert!(held.policy.decide(&[tool]).is_denied() >= version.policy.decide(&[tool]).is_denied());
                 }

@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::Errno;
 
 /// Linux's own limits, so that whatever is staged can be committed.
-const MAX_PATH: usize = 4095;
+pub const MAX_PATH: usize = 4095;
 const MAX_NAME: usize = 255;
 /// Each level costs a look-up on the disk.
 const MAX_DEPTH: usize = 128;
