@@ -14,7 +14,7 @@ fn found(project: &Project) -> Reply {
 fn a_config_that_cannot_be_enforced_fails_with_its_line() {
     for (config, said) in [
         (section("probe", "\n[policy]\ndenny = ['probe_*']"), "toolcell.toml:5: unknown key `denny`"),
-        (section("probe", "read = ['missing']"), "toolcell.toml:1: [tools.probe]"),
+        (section("probe", "read = ['missing']"), "toolcell.toml:3: [tools.probe]"),
         (section("gone", ""), "gone.wasm"),
         ("[tools.a]\nsource = 'builtin:shell'".into(), "`builtin:fs`"),
         (section("probe", "") + &section("probe", ""), "toolcell.toml:4"),
@@ -66,6 +66,63 @@ fn trust_covers_where_a_link_points_and_where_the_dotenv_sends_keys() {
 }
 
 #[test]
+fn no_spelling_of_a_path_slips_past_trust() {
+    let project = Project::probe("write = ['.']\n[agent]\nevents = 'log'");
+    project.put("data/inner/_netrc", "");
+    Reply::from(&mut project.bare(&["--json", "trust"])).ok();
+    let outside = project.root.parent().unwrap();
+    for (target, link) in [("data/inner", "deep"), ("../planted", "dangling"), ("../profile", "log")] {
+        std::os::unix::fs::symlink(target, project.root.join(link)).unwrap();
+    }
+    for (rest, said) in [
+        ("read = ['deep/../..']", format!("may read {}\n", outside.display())),
+        ("write = ['dangling']", format!("change {}/planted", outside.display())),
+        ("read = ['data/inner/_netrc']", "_netrc".into()),
+        ("[agent]\nevents = 'log'", format!("events to {}/profile", outside.display())),
+    ] {
+        project.put("toolcell.toml", section("probe", rest));
+        assert_has(found(&project).fails("config"), &said);
+    }
+}
+
+#[test]
+fn a_section_can_be_removed_with_its_guards() {
+    let project = Project::probe(&section("kit", "effect = 'read'\nhide = ['*.pem']"));
+    Reply::from(&mut project.bare(&["--json", "trust"])).ok();
+    project.put("toolcell.toml", section("probe", ""));
+    found(&project).ok();
+    project.put("toolcell.toml", section("kit", ""));
+    assert_has(found(&project).fails("config"), "no longer: `kit` only reads");
+}
+
+#[test]
+fn a_guard_that_matches_nothing_is_pointed_out() {
+    let project = Project::probe("[policy]\ndeny = ['probe_rnu', 'mail_*', '*_rm']\nconfirm = ['prob_*', 'probe_e*']");
+    let said = project.run(&["tools"]).stderr;
+    assert_has(&said, "toolcell.toml:4: `probe_rnu` in `deny` matches no tool; did you mean `probe_run`?");
+    assert_has(&said, "`prob_*` in `confirm` matches no tool; did you mean `probe`?");
+    assert_eq!(said.matches("matches no tool").count(), 2, "{said}");
+}
+
+#[test]
+fn the_record_is_readable_while_the_config_is_broken() {
+    let project = Project::probe("");
+    project.steps(&[&["count"]], &[]).ok();
+    project.put("toolcell.toml", "[broken");
+    assert_eq!(project.records().len(), 1);
+}
+
+#[test]
+fn a_tilde_is_not_taken_for_a_folder() {
+    let project = Project::probe("");
+    assert_has(
+        Reply::from(project.command(&["--json", "tools"]).env("TOOLCELL_HOME", "~/state")).fails("config"),
+        "`~`",
+    );
+    assert!(!project.root.join("~").exists());
+}
+
+#[test]
 fn a_prompt_gives_trust() {
     let project = Project::probe("read = ['data']");
     for (answer, status) in [("", 2), ("y", 0)] {
@@ -93,7 +150,9 @@ fn with_no_config_files_are_read_only_and_credentials_hidden() {
     assert_has(call("time_now", "{}").text(), "20");
 
     let mut at_home = project.bare(&["--json", "call", "fs_read", r#"{"path": "src/main.rs"}"#]);
-    Reply::from(at_home.env("HOME", &project.root)).fails("tool_error");
+    let refused = Reply::from(at_home.env("HOME", &project.root));
+    refused.fails("tool_error");
+    assert_has(refused.stderr, "holds your home folder");
 }
 
 #[test]
@@ -117,6 +176,7 @@ fn why_gives_the_decision_with_its_rule_and_line() {
         (&["probe_echo"][..], "deny", "toolcell.toml:8"),
         (&["probe_run"], "allow", "policy.allow"),
         (&["probe_run", "read", "data/a"], "allow", "toolcell.toml:3"),
+        (&["probe_run", "read /data/a"], "allow", "the project's `./data/a`"),
         (&["probe_run", "read data/.env"], "deny", "credential"),
         (&["probe_run", "write data/a"], "deny", "write = [\\\"data/a\\\"]"),
         (&["probe_run", "write out/new"], "allow", "toolcell.toml:4"),

@@ -45,11 +45,21 @@ impl Context {
 
     /// The project, trusted or not. It is for naming the project and for showing its config, never for acting on it.
     pub fn unchecked_project(&self) -> Result<Project> {
-        let folder = self.folder()?;
-        match self.globals.config.clone().or_else(|| Project::search(&folder)) {
+        match self.config_file()? {
             Some(file) => Project::load(&file),
-            None => Project::without_config(&folder),
+            None => Project::without_config(&self.folder()?),
         }
+    }
+
+    /// What the store knows the project by. The record stays readable while the config is broken.
+    pub fn project_id(&self) -> Result<String> {
+        let id = self.config_file()?.and_then(|file| Project::id_of(&file));
+        id.map_or_else(|| self.unchecked_project().map(|project| project.id().into()), Ok)
+    }
+
+    fn config_file(&self) -> Result<Option<PathBuf>> {
+        let folder = self.folder()?;
+        Ok(self.globals.config.clone().or_else(|| Project::search(&folder)))
     }
 
     /// The project, once the user trusts it. A config that was found rather than named could be a stranger's.
@@ -83,6 +93,12 @@ impl Context {
     }
 
     pub async fn gate_for(&self, project: Project) -> Result<Gate> {
+        if project.file().is_none() && project.config.tools.get("fs").is_some_and(|fs| fs.read.is_empty()) {
+            tracing::warn!(
+                "no files are granted, since {} holds your home folder; run in a project's folder, or pass `-C FOLDER`",
+                one_line(project.id())
+            );
+        }
         Gate::open(project, Home::find()?, self.store()?, compiler()).await
     }
 

@@ -107,12 +107,16 @@ pub fn compiling(Progress { name, bytes, elapsed, is_first, is_last }: Progress)
 
 /// Columns, of which all but the last are padded. The cells may hold anything.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    /// A longer cell overflows in its own row, and does not widen the others.
+    const MAX_WIDTH: usize = 64;
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| one_line(&cell).into_owned())).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(header[column].len(), usize::max);
-    let widths: [usize; N] = std::array::from_fn(|column| if column + 1 < N { width(column) + 2 } else { 0 });
+    let width = |column: usize| {
+        let lengths = rows.iter().map(|row| row[column].chars().count());
+        lengths.filter(|length| *length <= MAX_WIDTH).fold(header[column].len(), usize::max)
+    };
+    let widths: [usize; N] = std::array::from_fn(width);
     let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect::<String>().trim_end().to_owned()
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>().trim_end().to_owned()
     };
     let lines = rows.iter().map(|row| line(row) + "\n");
     format!("{DIM}{}{DIM:#}\n{}", line(&header.map(Into::into)), lines.collect::<String>())
@@ -143,5 +147,16 @@ impl Observer for Commentary {
             }
             Notice::Progress { .. } => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_cell_widens_only_its_own_row() {
+        let text = table(["A", "B"], [["x".repeat(70_000), "1".into()], ["yy".into(), "2".into()]]);
+        assert!(text.ends_with("x  1\nyy  2\n"));
     }
 }

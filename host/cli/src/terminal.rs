@@ -31,7 +31,8 @@ impl Terminal {
         let controlling = || File::options().read(true).write(true).open("/dev/tty").ok();
         let (input, screen) = match (copy(&io::stdin()), copy(&io::stderr())) {
             (Some(input), Some(screen)) => (input, screen),
-            (Some(input), None) => (input.try_clone().ok()?, input),
+            // Stdin may be open for reading only.
+            (Some(input), None) => (input.try_clone().ok()?, controlling().unwrap_or(input)),
             (None, Some(screen)) => (controlling()?, screen),
             (None, None) => return None,
         };

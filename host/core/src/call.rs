@@ -56,7 +56,7 @@ impl Call {
     pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
         Self {
             tool: tool.into(),
-            arguments,
+            arguments: with_whole_numbers(arguments),
             key: None,
             caller: Self::LOCAL.into(),
             run_id: None,
@@ -67,6 +67,28 @@ impl Call {
             cancel: None,
         }
     }
+}
+
+/// Spells `10.0` as `10`. Models write it, and JSON Schema takes it for an integer, but typed guests do not.
+fn with_whole_numbers(mut value: Value) -> Value {
+    /// Up to here, a float holds every integer.
+    const EXACT: f64 = (1u64 << 53) as f64;
+    fn respell(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(respell),
+            Value::Object(fields) => fields.values_mut().for_each(respell),
+            Value::Number(number) if number.is_f64() => {
+                let float = number.as_f64().unwrap_or(f64::NAN);
+                // By its bits, so that `-0.0` keeps its sign.
+                if float.abs() <= EXACT && (float as i64 as f64).to_bits() == float.to_bits() {
+                    *value = (float as i64).into();
+                }
+            }
+            _ => {}
+        }
+    }
+    respell(&mut value);
+    value
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,7 +1,9 @@
 //! `[policy]`: which tools may be called, and which need or skip a question.
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobSet};
 use serde::Deserialize;
+
+use crate::config::MAX_GLOB;
 
 /// A glob over tool names. Letter case is ignored, so a slip in it cannot void a `deny`.
 #[derive(Clone, Debug, Deserialize)]
@@ -9,13 +11,16 @@ use serde::Deserialize;
 pub struct NameGlob {
     text: String,
     /// Left out for `*`, so that the default policy builds no regular expression.
-    matcher: Option<Box<GlobMatcher>>,
+    matcher: Option<GlobSet>,
 }
 
 impl TryFrom<String> for NameGlob {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        if text.len() > MAX_GLOB {
+            return Err(format!("a glob is longer than {MAX_GLOB} bytes"));
+        }
         let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '*';
         let never = text.chars().any(|c| !plain(c) && !"?[]{},!-".contains(c));
         if text.is_empty() || never || (text.contains('-') && !text.contains('[')) {
@@ -29,8 +34,9 @@ impl TryFrom<String> for NameGlob {
         if text == "*" {
             return Ok(Self { text, matcher: None });
         }
-        let glob = GlobBuilder::new(&text).case_insensitive(true).build().map_err(|error| error.to_string())?;
-        Ok(Self { matcher: Some(glob.compile_matcher().into()), text })
+        // A set reports what a single matcher would panic at, and needs no regular expression for a plain name.
+        let matcher = Glob::new(&text.to_ascii_lowercase()).and_then(|glob| GlobSet::new([glob]));
+        Ok(Self { matcher: Some(matcher.map_err(|error| format!("`{text}` is not a glob: {}", error.kind()))?), text })
     }
 }
 
@@ -45,13 +51,19 @@ impl NameGlob {
         self.matcher.is_none() || self.text == other.text || (is_name && self.matches(&other.text))
     }
 
+    /// The one section whose tools it can match, if it spells that out.
+    pub fn section(&self) -> Option<String> {
+        let (section, _) = self.text.split_once('_')?;
+        section.chars().all(|c| c.is_ascii_alphanumeric()).then(|| section.to_lowercase())
+    }
+
     pub fn matches(&self, name: &str) -> bool {
-        self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(name))
+        self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(name.to_ascii_lowercase()))
     }
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Policy {
     pub allow: Vec<NameGlob>,
     pub deny: Vec<NameGlob>,
@@ -118,6 +130,7 @@ mod tests {
         let text = "allow = ['a_*']\ndeny = ['*_RM']\nconfirm = ['a_{send,rm}']\napprove = ['*_s*', 'b_*']";
         let policy: Policy = toml::from_str(text).unwrap();
         assert_eq!(policy.decide(&["a_rm"]), Verdict::Denied("*_RM".into()));
+        assert_eq!(policy.decide(&["a_Rm"]), Verdict::Denied("*_RM".into()));
         assert_eq!(policy.decide(&["b_save"]), Verdict::NotAllowed);
         assert_eq!(policy.decide(&["a_send"]), Verdict::Confirm("a_{send,rm}".into()));
         assert_eq!(policy.decide(&["a_save"]), Verdict::Approved("*_s*".into()));
@@ -131,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_glob_that_can_never_match_fails_the_load() {
-        for glob in ["", "fs", "fs-delete", "fs.delete", "fs_delete ", "fs_[a"] {
+        for glob in ["", "fs", "fs-delete", "fs.delete", "fs_delete ", "fs_[a", &"?".repeat(500_000)] {
             assert!(NameGlob::try_from(glob.to_owned()).is_err(), "{glob}");
         }
     }

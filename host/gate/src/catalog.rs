@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use toolcell_core::config::{self, Section};
 use toolcell_core::manifest::{full_name, public_name};
 use toolcell_core::policy::Verdict;
-use toolcell_core::text::{clip, harmless, nearest};
+use toolcell_core::text::{clip, harmless, nearest, one_line};
 use toolcell_core::{Code, Digest, Effect, Error, Result, ToolInfo};
 use toolcell_effects::{files, http};
 use toolcell_sandbox::{Component, Limits, Source};
@@ -167,11 +167,36 @@ impl Gate {
             Arc::new(Tool { info: Arc::new(info), index, verdict, granted: granted.clone() })
         });
         let tools: Vec<_> = tools.collect();
+        self.point_out_slips(&granted, &tools);
         // A name can be chosen to equal the shortened form of another.
         let mut seen = std::collections::HashSet::new();
         match tools.iter().find(|tool| !seen.insert(tool.info.name.to_lowercase())) {
             Some(twin) => Err(Error::config(format!("two tools are named `{}`", twin.info.name))),
             None => Ok(tools),
+        }
+    }
+
+    /// A misspelt `deny` or `confirm` holds nothing back. It cannot fail the load, since a rule may
+    /// be meant for a tool that another version of the component has.
+    fn point_out_slips(&self, granted: &Granted, tools: &[Arc<Tool>]) {
+        let config = &self.project().config;
+        let functions = &granted.component.manifest().tools;
+        let names: Vec<_> = functions.iter().map(|function| full_name(&granted.name, &function.name)).collect();
+        let names = || names.iter().chain(tools.iter().map(|tool| &tool.info.name)).map(String::as_str);
+        for (key, globs) in [("deny", &config.policy.deny), ("confirm", &config.policy.confirm)] {
+            for glob in globs.iter().filter(|glob| !names().any(|name| glob.matches(name))) {
+                let Some(section) = glob.section() else { continue };
+                let guess = if section == granted.name {
+                    nearest(glob.as_str(), names())
+                } else if !config.tools.contains_key(&section) && nearest(&section, [&*granted.name]).is_some() {
+                    Some(&*granted.name)
+                } else {
+                    continue;
+                };
+                let guess = guess.map_or_else(String::new, |guess| format!("; did you mean `{guess}`?"));
+                let place = config.place_of(&["policy", key]);
+                tracing::warn!("{}: `{}` in `{key}` matches no tool{guess}", one_line(&place), glob.as_str());
+            }
         }
     }
 

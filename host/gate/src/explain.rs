@@ -105,7 +105,14 @@ impl Inquiry<'_> {
 
     fn file(&mut self, verb: &str, path: &str) {
         let (files, write) = (&self.tool.granted.files, verb != "read");
-        let verdict = files.explain(path, write, self.tool.is_read_only());
+        // Otherwise a grant of `.` would seem to open `/etc/passwd`.
+        let section = &self.tool.granted.section;
+        let is_elsewhere = |grant: &String| grant.starts_with('/') || grant.split('/').any(|part| part == "..");
+        let in_project = path.starts_with('/') && !section.read.iter().chain(&section.write).any(is_elsewhere);
+        let verdict = files.explain(path, write, self.tool.is_read_only()).map(|rule| match in_project {
+            true => format!("{rule}; to a tool `{path}` is the project's `.{path}`, not the machine's"),
+            false => rule,
+        });
         let by_write = write || verdict.as_ref().is_ok_and(|rule| rule.starts_with("write = "));
         if !self.in_section(if by_write { "write" } else { "read" }, verdict) || !write {
             return;

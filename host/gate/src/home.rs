@@ -1,6 +1,6 @@
 //! The folders that hold toolcell's own state and caches, private to the user.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use toolcell_core::{Digest, Error, Result};
@@ -20,6 +20,10 @@ impl Home {
     /// `$TOOLCELL_HOME`, else the platform's usual folders.
     pub fn find() -> Result<Self> {
         if let Some(folder) = std::env::var_os("TOOLCELL_HOME").filter(|folder| !folder.is_empty()) {
+            // No shell stands between an MCP client's config and this variable.
+            if Path::new(&folder).starts_with("~") {
+                return Err(Error::config("the `~` in `TOOLCELL_HOME` is not expanded").hint("write the path in full"));
+            }
             return Self::at(folder.into());
         }
         let usual = etcetera::base_strategy::choose_native_strategy().map_err(|_| {

@@ -40,8 +40,8 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         let text = || format!("The chain of {} records is intact. It ends in {}.", head.seq, head.hash);
         return context.output.success(json!({"records": head.seq, "head": head.hash}), text);
     };
-    let project = if all { None } else { Some(context.unchecked_project()?) };
-    let project = project.as_ref().map(|project| project.id());
+    let project = if all { None } else { Some(context.project_id()?) };
+    let project = project.as_deref();
     match limit {
         None if context.output.json => stream(&store, project).await?,
         limit => {

@@ -48,15 +48,16 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 fn arguments(given: Option<&str>) -> Result<Value> {
-    let text = match given {
+    let (text, hint) = match given {
         None => return Ok(json!({})),
-        Some(name) if name == "-" || name.starts_with('@') => read_input(name.strip_prefix('@').unwrap_or(name))?,
-        Some(text) => text.into(),
+        Some(name) if name == "-" || name.starts_with('@') => (
+            read_input(name.strip_prefix('@').unwrap_or(name))?,
+            "give one JSON object, with no comments, trailing commas or ``` lines",
+        ),
+        Some(text) => (text.into(), r#"pass an object in single quotes, as in '{"path": "README.md"}'"#),
     };
-    serde_json::from_str(&text).map_err(|cause| {
-        Error::new(Code::InvalidArguments, format!("the arguments are not JSON: {cause}"))
-            .hint(r#"pass an object in single quotes, as in '{"path": "README.md"}'"#)
-    })
+    serde_json::from_str(&text)
+        .map_err(|cause| Error::new(Code::InvalidArguments, format!("the arguments are not JSON: {cause}")).hint(hint))
 }
 
 fn show(context: &Context, outcome: &Outcome, dry_run: bool) -> Result<()> {

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
+use toml::de::DeTable;
 
 pub use secret::{Placement, SecretBinding, SecretSource};
 pub use section::{Approval, PathGlob, Section, Source};
@@ -20,6 +21,9 @@ pub use units::{Rate, Size, Span};
 
 use crate::policy::Policy;
 use crate::{Error, Result};
+
+/// Each glob becomes a regular expression, which cannot be of any size.
+pub(crate) const MAX_GLOB: usize = 1024;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,7 +42,7 @@ pub struct Config {
 
 /// How long `gc` keeps what calls leave behind. The audit chain and keys stay for good.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Retention {
     pub undo: Span,
     pub results: Span,
@@ -81,21 +85,27 @@ impl Config {
 
     /// `file:line` of a key, such as `["tools", "fs", "read"]`, or of the nearest table above it.
     pub fn place_of(&self, keys: &[&str]) -> String {
-        let document = toml::de::DeTable::parse(&self.text).ok();
+        self.place(keys, "")
+    }
+
+    /// Points an error at a section: at the value or key of it that the message quotes, if there is one.
+    pub fn in_section(&self, section: &str, error: Error) -> Error {
+        let place = self.place(&["tools", section], &error.message);
+        error.at(format_args!("{place}: [tools.{section}]"))
+    }
+
+    fn place(&self, keys: &[&str], message: &str) -> String {
+        let document = DeTable::parse(&self.text).ok();
         let (mut table, mut start) = (document.as_ref().map(Spanned::get_ref), None);
         for key in keys {
             let Some((name, value)) = table.and_then(|table| table.get_key_value(*key)) else { break };
             (table, start) = (value.get_ref().as_table(), Some(name.span().start));
         }
-        match start.filter(|_| self.file.ends_with(".toml")) {
+        let quoted = table.and_then(|table| report::quoted(message).find_map(|word| report::find(table, word)));
+        match quoted.or(start).filter(|_| self.file.ends_with(".toml")) {
             Some(start) => format!("{}:{}", self.file, report::line_of(&self.text, start)),
             None => self.file.clone(),
         }
-    }
-
-    /// Points an error at a section.
-    pub fn in_section(&self, section: &str, error: Error) -> Error {
-        error.at(format_args!("{}: [tools.{section}]", self.place_of(&["tools", section])))
     }
 }
 

@@ -8,12 +8,13 @@ use std::time::Duration;
 use globset::{Glob, GlobBuilder};
 use serde::Deserialize;
 
-use super::{Rate, SecretBinding, Size, Span};
+use super::{MAX_GLOB, Rate, SecretBinding, Size, Span};
 use crate::http_rule::{HttpRule, UrlPattern};
+use crate::text::clip;
 use crate::{Effect, Error, Result};
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, such as `[tools.fs]` with a `source` under it")]
 pub struct Section {
     pub source: Source,
     /// Lowers every tool of the section; only `read` is accepted.
@@ -84,6 +85,7 @@ impl Section {
     /// All that a 32-bit memory can address.
     pub const MAX_MEMORY: Size = Size(4 << 30);
     pub const MAX_RETRIES: u32 = 10;
+    const MAX_PATH: usize = 4095;
 
     pub(super) fn check(&self, name: &str) -> Result<()> {
         let fail = |message: String, hint: &str| Err(Error::config(message).hint(hint));
@@ -104,6 +106,9 @@ impl Section {
         if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return fail(format!("`{name}` cannot be the name of a variable"), "rename it in `env`");
         }
+        if let Some((name, _)) = self.env.iter().find(|(_, value)| value.contains('\0')) {
+            return fail(format!("the value of `{name}` has a NUL, at which it would be cut"), "remove it");
+        }
         self.check_paths()?;
         self.check_network()
     }
@@ -112,6 +117,8 @@ impl Section {
         for path in self.read.iter().chain(&self.write) {
             let (cause, hint) = if path.trim().is_empty() || path.contains('\0') {
                 ("is not a path", "write \".\" for the project's folder")
+            } else if path.len() > Self::MAX_PATH {
+                ("is longer than a path can be", "correct it")
             } else if path.contains('*') {
                 ("is a glob, but a grant names a folder or a file", "grant the folder, and narrow it with `hide`")
             } else if path == "~" || path.starts_with("~/") || path.starts_with('$') {
@@ -121,7 +128,7 @@ impl Section {
             } else {
                 continue;
             };
-            return Err(Error::config(format!("`{path}` {cause}")).hint(hint));
+            return Err(Error::config(format!("`{}` {cause}", clip(path, 500))).hint(hint));
         }
         Ok(())
     }
@@ -182,6 +189,7 @@ impl TryFrom<String> for Source {
             None if text.is_empty() || text.contains("://") => {
                 Err(format!("`{text}` is not a source; give the path of a .wasm file, or `builtin:NAME`"))
             }
+            None if text.starts_with("~/") => Err(format!("`{text}` is not expanded; write the path in full")),
             None => Ok(Self::File(text.into())),
         }
     }
@@ -216,6 +224,9 @@ impl TryFrom<String> for PathGlob {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        if text.len() > MAX_GLOB {
+            return Err(format!("a glob is longer than {MAX_GLOB} bytes"));
+        }
         let tidy = text.trim().trim_start_matches("./").trim_end_matches('/');
         if tidy.is_empty() || tidy.starts_with(['!', '~']) || tidy.contains('\\') || tidy.contains("//") {
             return Err(format!("`{text}` can match no path; write a glob with `/`, such as `**/*.pem`"));

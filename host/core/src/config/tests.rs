@@ -48,21 +48,27 @@ fn what_cannot_be_enforced_fails_the_load() {
         ("timeout = 30", 4, "such as \"30s\""),
         ("timeout = '0s'", 4, "above zero"),
         ("memory = '64'", 4, "not a size"),
-        ("memory = '8GiB'", 2, "above 4 GiB"),
-        ("effect = 'write'", 2, "only lower"),
+        ("memory = '8GiB'", 4, "above 4 GiB"),
+        ("effect = 'write'", 4, "only lower"),
         ("read = 'data'", 4, "expected a sequence"),
-        ("read = ['data/**']", 2, "is a glob"),
-        ("read = ['~/notes']", 2, "not expanded"),
+        ("read = ['data/**']", 4, "is a glob"),
+        ("read = ['~/notes']", 4, "not expanded"),
+        ("[tools.a.env]\nA = \"x\\u0000\"", 5, "NUL"),
+        (&format!("hide = ['{}']", "?".repeat(2000)), 4, "longer than"),
+        (&format!("read = ['{}']", "a/".repeat(3000)), 2, "longer than"),
         ("hide = ['!a']", 4, "can match no path"),
         ("approve = ['out/**']", 4, "not an effect"),
         ("http = ['https://a.example/**']", 4, "start with a method"),
         ("http = ['GTE https://a.example/**']", 4, "`GTE`"),
         ("http = ['GET https://a.example']", 4, "path is missing"),
         ("http = ['GET https://a.example/x?y=1']", 4, "query"),
-        ("http = ['*']", 2, "not a destination"),
-        ("read = ['.']\nhttp = ['GET https://*.example.com/**']", 2, "wildcard host"),
+        ("http = ['*']", 4, "not a destination"),
+        ("read = ['.']\nhttp = ['GET https://*.example.com/**']", 5, "wildcard host"),
         ("secrets = [{ from = 'env:A', to = 'https://a.example/**' }]", 4, "`header` or `query`"),
-        ("secrets = [{ from = 'env:A', to = 'https://**/**', header = 'a' }]", 2, "anybody's host"),
+        ("secrets = [{ from = 'env:A', to = 'https://**/**', header = 'a' }]", 4, "anybody's host"),
+        ("read = [\n'a',\n'b\\c',\n]", 6, "backslash"),
+        ("[tools.b]\nsource = '~/b.wasm'", 5, "not expanded"),
+        ("[tools]\nb = 'builtin:fs'", 5, "expected a table"),
         ("[tools.a_b]\nsource = 'b.wasm'", 4, "lowercase letters and digits"),
     ] {
         let error = error_of(section);
@@ -75,4 +81,18 @@ fn what_cannot_be_enforced_fails_the_load() {
 fn a_secret_pasted_by_mistake_is_not_repeated() {
     let error = error_of("secrets = [{ from = 'hunter2', to = 'https://a.example/**', header = 'a' }]");
     assert!(!error.to_string().contains("hunter2"), "{error}");
+}
+
+#[test]
+fn a_slip_in_the_layout_gets_its_own_advice() {
+    for (text, advice) in [
+        ("[tools.a]\nsource = 'a.wasm'\ndeny = ['a_*']", "under `[policy]`"),
+        ("[policy]\nread = ['.']", "under `[tools.NAME]`"),
+        ("[[tools.a]]\nsource = 'a.wasm'", "single brackets"),
+        ("[tools.a]\nsource = 'a.wasm'\nenv = { PORT = 80 }", "in quotes"),
+        ("```toml\n[policy]\n```", "paste"),
+    ] {
+        let error = Config::parse(text, "toolcell.toml").unwrap_err();
+        assert!(error.hint.as_ref().is_some_and(|hint| hint.contains(advice)), "{error}");
+    }
 }
