@@ -13,6 +13,7 @@ fn fs_reads_lists_globs_and_searches_without_a_spurious_denial() {
     ["data/built/b.rs", "data/.env", "data/.git/config"].iter().for_each(|path| project.put(path, "needle"));
     for (tool, arguments, expected) in [
         ("fs_read", json!({"path": "data/src/a.rs"}), "one\ntwo needle\nthree\n"),
+        ("fs_read", json!({"path": "data/src/a.rs", "offset": 3.0}), "three"),
         ("fs_search", json!({"pattern": "nee+dle"}), "data/src/a.rs:2:two needle"),
         ("fs_glob", json!({"pattern": "**/*.rs"}), "data/src/a.rs"),
         ("fs_list", json!({}), "data/"),
@@ -55,4 +56,22 @@ fn fetch_gets_markdown_and_calls_an_api() {
     project.call("fetch_request", post.clone(), &[]).fails("unconfirmed");
     assert_has(project.call("fetch_request", post, &["--yes"]).text(), "200");
     assert_eq!(server.seen()[1].body, "hi");
+}
+
+#[test]
+fn a_path_of_the_machine_is_answered_with_the_projects_own() {
+    let project = Project::new("[tools.fs]\nsource = 'builtin:fs'\nwrite = ['.']");
+    project.put("data/a", "inside");
+    let full = |path: &str| format!("/home/user/project/{path}");
+    for (tool, arguments, said) in [
+        ("fs_read", json!({"path": full("data/a")}), "did you mean `data/a`?"),
+        ("fs_list", json!({"path": full("")}), "itself is `.`"),
+        ("fs_glob", json!({"pattern": full("data/*")}), "did you mean `data/*`?"),
+        ("fs_write", json!({"path": full("data/b"), "content": ""}), "did you mean `data/b`?"),
+        ("fs_move", json!({"from": "data/a", "to": "~/data/b"}), "did you mean `data/b`?"),
+        ("fs_read", json!({"path": "/data/b"}), "it does not exist"),
+    ] {
+        assert_has(project.call(tool, arguments, &["--yes"]).fails("tool_error"), said);
+    }
+    project.call("fs_write", json!({"path": "/data/new/b", "content": ""}), &["--yes"]).ok();
 }

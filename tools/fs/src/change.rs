@@ -4,18 +4,22 @@ use std::io::{self, ErrorKind};
 
 use toolcell_sdk::{Result, tool};
 
-use crate::error::{Explain, count, fail};
+use crate::error::{Explain, count, fail, in_project};
 use crate::sys::{Handle, Kind};
 use crate::walk::{MAX_DEPTH, components};
 
 /// Create a file, or replace all that is in it. Missing folders are created. To change part of a file, use `edit`.
 #[tool]
-pub fn write(path: &str, content: &str) -> Result<String> {
+pub fn write(
+    /// From the project's folder.
+    path: &str,
+    content: &str,
+) -> Result<String> {
     let root = root_for("write", path)?;
     if path.ends_with('/') {
         return fail("is_folder", format!("`{path}` names a folder; add the file's name"));
     }
-    with_parents(&root, path, &|| root.write(path, content.as_bytes())).explain("write", path)?;
+    creating(&root, "write", path, &|| root.write(path, content.as_bytes()))?;
     Ok(format!("wrote {} to `{path}`", count(content.len(), "byte")))
 }
 
@@ -46,7 +50,7 @@ pub fn r#move(
     if target.is_some() && !overwrite {
         return fail("exists", format!("`{to}` already exists; choose another name, or pass overwrite=true"));
     }
-    with_parents(&root, to, &|| root.rename(from, to)).explain(&format!("move `{from}` to"), to)?;
+    creating(&root, &format!("move `{from}` to"), to, &|| root.rename(from, to))?;
     Ok(format!("moved `{from}` to `{to}`"))
 }
 
@@ -86,6 +90,16 @@ fn root_for(verb: &str, path: &str) -> Result<Handle> {
         return fail("invalid_path", format!("cannot {verb} `{path}`: it is the top folder; name something in it"));
     }
     Handle::root().explain(verb, path)
+}
+
+fn creating(root: &Handle, verb: &str, path: &str, create: &dyn Fn() -> io::Result<()>) -> Result<()> {
+    match create() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            in_project(verb, path)?;
+            with_parents(root, path, create).explain(verb, path)
+        }
+        outcome => outcome.explain(verb, path),
+    }
 }
 
 /// Runs `create`, and makes the folders above `path` only if it finds them missing.

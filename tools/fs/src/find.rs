@@ -5,13 +5,14 @@ use std::io;
 use globset::GlobMatcher;
 use toolcell_sdk::{Result, tool};
 
-use crate::error::{Explain, fail};
+use crate::error::{Explain, fail, in_project};
 use crate::page::{Page, one_line};
 use crate::pattern;
 use crate::sys::{Handle, Kind};
 use crate::walk::{Found, Visitor, Walk, components};
 
 const MAX_NAMES: usize = 1000;
+const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// List what is in a folder, by name. A folder's name ends in `/`.
 #[tool(effect = "read")]
@@ -55,9 +56,12 @@ pub fn glob(
             format!("`{pattern}` leaves its folder; give the folder to start in as `path`"),
         );
     }
+    if names.first().is_some_and(|name| !name.contains(WILDCARDS)) {
+        in_project("find", pattern)?;
+    }
     let mut finder = Finder {
         glob: pattern::glob(&names.join("/"))?,
-        named: names.iter().copied().take_while(|name| !name.contains(['*', '?', '[', '{', '\\'])).collect(),
+        named: names.iter().copied().take_while(|name| !name.contains(WILDCARDS)).collect(),
         depth: if pattern.contains("**") { usize::MAX } else { names.len() },
         page: Page::new(offset, MAX_NAMES),
     };

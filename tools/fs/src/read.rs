@@ -17,6 +17,7 @@ const MAX_IMAGE: usize = 3_750_000;
 /// says how to get the next.
 #[tool(effect = "read")]
 pub fn read(
+    /// From the project's folder, such as `src/main.rs`.
     path: &str,
     /// The first line to return, counting from 1.
     #[default(1)]
