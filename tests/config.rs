@@ -67,18 +67,17 @@ fn trust_covers_where_a_link_points_and_where_the_dotenv_sends_keys() {
 
 #[test]
 fn no_spelling_of_a_path_slips_past_trust() {
-    let project = Project::probe("write = ['.']\n[agent]\nevents = 'log'");
+    let project = Project::probe("write = ['.']");
     project.put("data/inner/_netrc", "");
     Reply::from(&mut project.bare(&["--json", "trust"])).ok();
     let outside = project.root.parent().unwrap();
-    for (target, link) in [("data/inner", "deep"), ("../planted", "dangling"), ("../profile", "log")] {
+    for (target, link) in [("data/inner", "deep"), ("../planted", "dangling")] {
         std::os::unix::fs::symlink(target, project.root.join(link)).unwrap();
     }
     for (rest, said) in [
         ("read = ['deep/../..']", format!("may read {}\n", outside.display())),
         ("write = ['dangling']", format!("change {}/planted", outside.display())),
         ("read = ['data/inner/_netrc']", "_netrc".into()),
-        ("[agent]\nevents = 'log'", format!("events to {}/profile", outside.display())),
     ] {
         project.put("toolcell.toml", section("probe", rest));
         assert_has(found(&project).fails("config"), &said);

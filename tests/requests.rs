@@ -115,7 +115,7 @@ fn a_secret_comes_from_a_file_a_dotenv_or_the_store_with_no_desktop() {
         assert_has(get().fails("config"), from);
         assert!(server.seen().is_empty());
         project.put("token", format!("\u{feff}{TOKEN}\r\n"));
-        project.put(".env", format!("\u{feff}# keys\r\n\r\nOTHER=not for us\r\nexport IN_DOTENV=\"{TOKEN}\"\r\n"));
+        project.put(".env", format!("\u{feff}# keys\r\n\r\nOTHER not for us\r\nexport IN_DOTENV=\"{TOKEN}\"\r\n"));
         Reply::with_input(&mut project.command(&["--json", "secret", "set", "STORED"]), format!("{TOKEN}\n")).ok();
         assert_eq!(project.run(&["secret", "list"]).ok()["secrets"], json!(["STORED"]));
         assert_has(get().stderr, ".env:3 is not used");

@@ -103,9 +103,6 @@ impl Access {
         }
         policy.deny.iter().for_each(|glob| access.guard(None, format!("`{}` is denied", glob.as_str())));
         policy.confirm.iter().for_each(|glob| access.guard(None, format!("`{}` is confirmed", glob.as_str())));
-        if let Some(file) = &config.agent.events {
-            access.grant(format!("the agent may write events to {}", paths.file(file).display()));
-        }
         for reach in config.agent.reach() {
             access.grant(format!("the agent may {reach}"));
         }

@@ -42,7 +42,8 @@ impl AgentConfig {
             model.split_once('/').or_else(|| model.split_once('-')).map_or(model, |(provider, _)| provider)
         }
         let providers: BTreeSet<_> = self.model.iter().chain(&self.fallback).map(|model| provider(model)).collect();
-        providers.into_iter().map(|provider| format!("send prompts to `{provider}`")).collect()
+        let prompts = providers.into_iter().map(|provider| format!("send prompts to `{provider}`"));
+        prompts.chain(self.events.iter().map(|file| format!("write events to `{}`", file.display()))).collect()
     }
 }
 
