@@ -73,6 +73,26 @@ fn neither_the_guest_nor_junk_from_the_client_upsets_the_stream() {
 }
 
 #[test]
+fn a_request_that_cannot_be_read_is_still_answered() {
+    let project = Project::kit("");
+    let mut client = Client::new(&project);
+    let call = |arguments: &str| {
+        format!(
+            r#"{{"jsonrpc":"2.0","method":"tools/call","params":{{"name":"kit_random","arguments":{arguments}}},"id":7}}"#
+        )
+    };
+    let deep = format!(r#"{{"a":{}{}}}"#, "[".repeat(500), "]".repeat(500));
+    for arguments in [r#"{"a":"\ud800"}"#.into(), deep, format!(r#"{{"id":1,"a":"{}"}}"#, "x".repeat(33 << 20))] {
+        client.send_line(&call(&arguments));
+        let answer = client.receive();
+        assert_eq!((&answer["id"], &answer["error"]["code"]), (&json!(7), &json!(-32600)), "{answer}");
+    }
+    // The last line has no line feed, and its arguments are `null`.
+    std::io::Write::write_all(&mut client.child.stdin.take().unwrap(), call("null").as_bytes()).unwrap();
+    assert!(text(&client.receive()["result"]).parse::<u64>().is_ok());
+}
+
+#[test]
 fn a_swallowed_denial_reaches_the_model() {
     let result = Client::new(&Project::probe("")).steps(&[&["read", "data/a"]]);
     assert_eq!(code(&result), "ok");

@@ -2,6 +2,7 @@
 #![expect(deprecated, reason = "the newest revision deprecates logging, which clients of the older ones use")]
 
 mod exchange;
+mod lines;
 mod shapes;
 mod stdio;
 
@@ -47,7 +48,7 @@ pub async fn serve_stdio(gates: watch::Receiver<Gate>, yes: bool, stop: Cancella
         }
     });
     let (ended, log_level) = (stop.child_token(), LoggingLevel::Info.into());
-    let transport = stdio::transport(ended.clone());
+    let transport = stdio::Stdio::new(ended.clone());
     let server = Server { gates: gates.clone(), changes, ended, yes, log_level, suspended: Default::default() };
     match server.serve_with_ct(transport, stop.clone()).await {
         Ok(running) => drop(running.waiting().await),

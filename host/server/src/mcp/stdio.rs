@@ -1,34 +1,127 @@
-//! Stdin and stdout, without a thread hop for each message where that can be had.
+//! MCP's stdio transport. rmcp has one, but it leaves a request that it cannot read unanswered, and
+//! keeps any amount of output for a client that does not read.
 
+use std::io;
 use std::os::fd::AsFd;
-use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use rmcp::RoleServer;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, Chain, ReadBuf};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::UnixStream;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-/// Room for the largest arguments that the gate takes, so that the gate is the one to refuse more.
-const MAX_MESSAGE: usize = 32 << 20;
+use super::lines::{Line, Unreadable};
+
+/// Output that the client has yet to read. Beyond it, an answer is replaced by an error.
+const MAX_BACKLOG: usize = 256 << 20;
+/// How long the client gets to read what is left when the server ends.
+const FLUSH: Duration = Duration::from_secs(5);
+const BUFFER: usize = 64 << 10;
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Follows the input, to tell when that has ended.
-pub struct End(CancellationToken);
+pub struct Stdio {
+    input: BufReader<Reader>,
+    line: Line,
+    /// Cancelled at the end of the input.
+    ended: CancellationToken,
+    output: Option<(mpsc::UnboundedSender<Vec<u8>>, JoinHandle<io::Result<()>>)>,
+    backlog: Arc<AtomicUsize>,
+}
 
-impl AsyncRead for End {
-    fn poll_read(self: Pin<&mut Self>, _: &mut Context<'_>, _: &mut ReadBuf<'_>) -> Poll<std::io::Result<()>> {
-        self.0.cancel();
-        Poll::Ready(Ok(()))
+impl Stdio {
+    pub fn new(ended: CancellationToken) -> Self {
+        let (reader, writer) = streams();
+        let ((sender, messages), backlog) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
+        let output = Some((sender, tokio::spawn(write(writer, messages, backlog.clone()))));
+        Self { input: BufReader::with_capacity(BUFFER, reader), line: Line::default(), ended, output, backlog }
+    }
+
+    fn queue(&self, message: ServerJsonRpcMessage) -> io::Result<()> {
+        let message = match message {
+            message if self.backlog.load(Ordering::Relaxed) < MAX_BACKLOG => message,
+            JsonRpcMessage::Response(response) => {
+                let cause =
+                    "the request was carried out, but its answer is dropped: the client is not reading its input";
+                JsonRpcMessage::error(ErrorData::internal_error(cause, None), Some(response.id))
+            }
+            JsonRpcMessage::Notification(_) => return Ok(()),
+            message => message,
+        };
+        let mut line = Vec::with_capacity(512);
+        serde_json::to_writer(&mut line, &message)?;
+        line.push(b'\n');
+        self.backlog.fetch_add(line.len(), Ordering::Relaxed);
+        let sent = self.output.as_ref().and_then(|(sender, _)| sender.send(line).ok());
+        sent.ok_or(io::ErrorKind::BrokenPipe.into())
     }
 }
 
-/// Cancels `ended` at the end of the input.
-pub fn transport(ended: CancellationToken) -> AsyncRwTransport<RoleServer, Chain<Reader, End>, Writer> {
-    let (reader, writer): (Reader, Writer) = match (socket(std::io::stdin()), socket(std::io::stdout())) {
+impl Transport<RoleServer> for Stdio {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        std::future::ready(self.queue(message))
+    }
+
+    /// rmcp drops this future at any await, so a line that is half read stays in `self`.
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        while !self.ended.is_cancelled() {
+            let bytes = self.input.fill_buf().await.unwrap_or_default();
+            let (end, length) = (memchr::memchr(b'\n', bytes), bytes.len());
+            self.line.extend(&bytes[..end.unwrap_or(length)]);
+            self.input.consume(end.map_or(length, |end| end + 1));
+            if length == 0 {
+                self.ended.cancel();
+            } else if end.is_none() {
+                continue;
+            }
+            match self.line.take() {
+                Ok(message) => return Some(message),
+                Err(Unreadable::Request(id, error)) => self.queue(JsonRpcMessage::error(error, Some(id))).ok()?,
+                // Whoever waits for that response gets the error in its place.
+                Err(Unreadable::Response(id, error)) => return Some(JsonRpcMessage::error(error, Some(id))),
+                Err(Unreadable::Junk(error)) => self.queue(JsonRpcMessage::error(error, None)).ok()?,
+                Err(Unreadable::Nothing) => {}
+            }
+        }
+        None
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        let Some((sender, writing)) = self.output.take() else { return Ok(()) };
+        drop(sender);
+        tokio::time::timeout(FLUSH, writing).await??
+    }
+}
+
+/// Messages that are ready together go out in one write.
+async fn write(
+    writer: Writer,
+    mut lines: mpsc::UnboundedReceiver<Vec<u8>>,
+    backlog: Arc<AtomicUsize>,
+) -> io::Result<()> {
+    let mut writer = BufWriter::with_capacity(BUFFER, writer);
+    while let Some(line) = lines.recv().await {
+        writer.write_all(&line).await?;
+        backlog.fetch_sub(line.len(), Ordering::Relaxed);
+        if lines.is_empty() {
+            writer.flush().await?;
+        }
+    }
+    Ok(())
+}
+
+/// Stdin and stdout, without a thread hop for each message where that can be had.
+fn streams() -> (Reader, Writer) {
+    match (socket(io::stdin()), socket(io::stdout())) {
         (Some(reader), Some(writer)) => (Box::new(reader), Box::new(writer)),
         (None, None) => {
             let (reader, writer) = rmcp::transport::io::stdio_pipes();
@@ -36,8 +129,7 @@ pub fn transport(ended: CancellationToken) -> AsyncRwTransport<RoleServer, Chain
         }
         (Some(reader), None) => (Box::new(reader), Box::new(tokio::io::stdout())),
         (None, Some(writer)) => (Box::new(tokio::io::stdin()), Box::new(writer)),
-    };
-    AsyncRwTransport::new_server(reader.chain(End(ended)), writer).with_max_line_length(MAX_MESSAGE)
+    }
 }
 
 /// Node.js, which most clients run on, gives a child sockets rather than pipes.
