@@ -19,6 +19,7 @@ mod mcp;
 mod prebuilt;
 mod reload;
 mod requests;
+mod stored;
 mod support;
 mod values;
 mod wassette;
