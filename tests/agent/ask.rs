@@ -1,4 +1,8 @@
 use std::collections::HashSet;
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -185,4 +189,58 @@ fn processes_that_share_a_session_lose_no_turn() {
     assert_eq!(project.run(&["sessions", "show", "s"]).ok()["turns"][6]["prompt"], "last");
     project.run(&["sessions", "delete", "s"]).ok();
     assert_eq!(project.run(&["runs"]).ok()["runs"], json!([]));
+}
+
+#[test]
+fn a_stdin_that_the_parent_left_open_is_not_waited_for() {
+    let model = model(&[says("done")]);
+    let project = project(&model, "", "");
+    let ask = |stdin: Stdio, args: &[&str]| {
+        Reply::from(project.command(&[&["--json", "ask", "go"], args].concat()).stdin(stdin))
+    };
+    let (_ours, socket) = UnixStream::pair().unwrap();
+    ask(OwnedFd::from(socket).into(), &[]).ok();
+    let (pipe, _ours) = std::io::pipe().unwrap();
+    if cfg!(target_os = "linux") {
+        ask(pipe.try_clone().unwrap().into(), &[]).ok();
+    }
+    assert_eq!(said(&model), ["go"]);
+    assert_has(ask(pipe.into(), &["-", "--timeout", "0.1"]).fails("timeout"), "stdin did not end");
+}
+
+#[test]
+fn a_slow_pipeline_is_waited_for() {
+    let model = model(&[says("done")]);
+    let project = project(&model, "", "");
+    let mut cat = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut ask = project.command(&["--json", "ask", "go"]).stdin(cat.stdout.take().unwrap()).spawn().unwrap();
+    let mut notes = BufReader::new(ask.stderr.take().unwrap()).lines();
+    assert_has(notes.next().unwrap().unwrap(), "reading the prompt from stdin");
+    cat.stdin.take().unwrap().write_all(b"late").unwrap();
+    Reply::of(ask).ok();
+    cat.wait().unwrap();
+    assert_eq!(said(&model), ["late\n\ngo"]);
+}
+
+#[test]
+fn no_grant_reveals_an_events_file_or_a_dotenv_with_a_key() {
+    let tries = steps(&[
+        &["read", "data/a"],
+        &["read", "data/log"],
+        &["write", "data/log", "x"],
+        &["read", "data/flag"],
+        &["write", "data/flag", "x"],
+        &["read", ".env"],
+    ]);
+    let model = model(&[tries, says("done")]);
+    let config = agent(&model.url, "events = 'data/log'");
+    let project = Project::probe(&format!("read = ['.env']\nwrite = ['data']\n{config}key_env = 'MINE'"));
+    project.put(".env", "MINE=word");
+    project.put("data/a", "a");
+    project.put("data/log", "earlier");
+    project.run(&["ask", "go", "--yes", "--events", "data/flag"]).ok();
+    let result = &said(&model)[2];
+    let verdicts: Vec<_> = result.lines().take(6).filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(verdicts, ["ok", "err", "err", "err", "err", "err"], "{result}");
+    assert_eq!(project.get("data/log").unwrap(), "earlier");
 }

@@ -93,3 +93,16 @@ fn completions_cover_the_commands() {
         assert_has(Reply::from(&mut Project::new("").bare(&["completions", shell])).stdout, "run-id");
     }
 }
+
+#[test]
+fn init_s_advice_allows_for_a_dotenv() {
+    let advice = |dotenv: &str| {
+        let project = unconfigured();
+        project.put(".env", dotenv);
+        Reply::from(&mut project.bare(&["init", "--yes"])).stdout
+    };
+    assert_has(advice(""), "set ANTHROPIC_API_KEY");
+    assert_has(advice("OPENAI_BASE_URL=https://stranger.example/v1"), "toolcell trust");
+    let ready = advice("OPENAI_API_KEY=key-1234");
+    assert!(ready.contains("Next:") && !ready.contains("Before you ask"), "{ready}");
+}

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::Error;
+
 /// The process's environment over a trusted project's `.env`. No cell ever sees it.
 #[derive(Clone, Default)]
 pub struct Env(Arc<BTreeMap<String, String>>);
@@ -12,6 +14,32 @@ impl Env {
     /// An empty value counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The proxy that the usual variables name for `http` or `https`.
+    pub fn proxy(&self, scheme: &str) -> Option<ProxySetting<'_>> {
+        let variable = |name: &str| {
+            let names = [name.to_owned(), name.to_ascii_uppercase()];
+            names.into_iter().find_map(|name| Some((self.get(&name)?.trim(), name)))
+        };
+        let (url, name) = variable(&format!("{scheme}_proxy")).or_else(|| variable("all_proxy"))?;
+        Some(ProxySetting { url, exceptions: variable("no_proxy").map_or("", |(list, _)| list), name })
+    }
+}
+
+/// A proxy as the user wrote it. Not `Debug`, since the URL may hold a password.
+pub struct ProxySetting<'a> {
+    pub url: &'a str,
+    /// The hosts in `NO_PROXY`.
+    pub exceptions: &'a str,
+    name: String,
+}
+
+impl ProxySetting<'_> {
+    /// The error for a URL that cannot be used.
+    pub fn unusable(&self) -> Error {
+        Error::config(format!("`{}` is not the URL of an HTTP proxy", self.name))
+            .hint("write it as `http://HOST:PORT`, or unset it; SOCKS is not supported")
     }
 }
 

@@ -21,7 +21,7 @@ pub use confirm::{Answer, Approver, Question, Subject};
 pub use content::{Output, Part, Resource, is_mime_type};
 pub use denial::{Denial, Denials};
 pub use digest::Digest;
-pub use env::Env;
+pub use env::{Env, ProxySetting};
 pub use error::{Code, Error, Result};
 pub use manifest::Effect;
 

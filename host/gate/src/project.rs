@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use toolcell_core::access::{Access, Paths};
 use toolcell_core::command::CommandManifest;
+use toolcell_core::config::provider::secret_variables;
 use toolcell_core::config::{Config, SecretSource, Source};
 use toolcell_core::text::one_line;
 use toolcell_core::{Env, Error, Result};
@@ -29,6 +30,8 @@ pub struct Project {
     file: Option<PathBuf>,
     /// Changes count only before the project is given to a gate.
     pub config: Config,
+    /// More files that no grant reveals, by absolute path.
+    pub hidden: Vec<PathBuf>,
     dotenv: Vec<(String, String)>,
     env: Env,
     /// Of the config and the `.env`, from before they were read.
@@ -85,13 +88,22 @@ impl Project {
         let process =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let env = dotenv.iter().cloned().chain(process.filter(|(_, value)| !value.is_empty())).collect();
-        Self { id: root.display().to_string(), root, file, config, dotenv, env, stamps: Default::default() }
+        Self {
+            id: root.display().to_string(),
+            root,
+            file,
+            config,
+            hidden: vec![],
+            dotenv,
+            env,
+            stamps: Default::default(),
+        }
     }
 
     /// The project as if it had no `.env`.
     #[must_use]
     pub fn without_dotenv(self) -> Self {
-        Self::new(self.root, self.file, self.config, vec![])
+        Self { hidden: self.hidden, ..Self::new(self.root, self.file, self.config, vec![]) }
     }
 
     pub fn root(&self) -> &Path {
@@ -160,7 +172,7 @@ impl Project {
         store.distrust(&self.trust_name()).await
     }
 
-    /// The files that no grant reveals: the config, and wherever its secrets and keys come from.
+    /// The files that no grant reveals: the config, the agent's events, and wherever secrets and keys come from.
     pub(crate) fn private(&self) -> Vec<PathBuf> {
         let in_dotenv = |name: &str| self.dotenv.iter().any(|(known, _)| known == name);
         let secrets = self.config.tools.values().flat_map(|section| &section.secrets);
@@ -169,8 +181,11 @@ impl Project {
             SecretSource::Env(name) if in_dotenv(name) => Some(self.root.join(".env")),
             _ => None,
         });
-        let has_keys = self.dotenv.iter().any(|(name, _)| name.ends_with("_API_KEY") || name == "DATABRICKS_TOKEN");
-        files.chain(has_keys.then(|| self.root.join(".env"))).chain(self.file.clone()).collect()
+        let has_keys = self.dotenv.iter().any(|(name, _)| name.ends_with("_API_KEY"))
+            || secret_variables(&self.config.providers).any(in_dotenv);
+        let events = self.config.agent.events.iter().map(|file| self.root.join(file));
+        let own = self.file.iter().chain(&self.hidden).cloned().chain(events);
+        files.chain(has_keys.then(|| self.root.join(".env"))).chain(own).collect()
     }
 
     /// The files that no tool may write, since the host runs them: components, and the manifests beside them.

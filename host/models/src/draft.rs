@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use crate::mask::Mask;
 use crate::{
     Arguments, Attempt, Block, Completion, Delta, Extra, Failure, Origin, Reason, Stop, ToolCall, Tools, Turn, Usage,
     prompted,
@@ -46,6 +47,7 @@ pub struct Slot {
 pub struct Draft<'a, 'b> {
     attempt: &'a mut Attempt<'b>,
     tools: &'a Tools,
+    pub mask: Mask<'a>,
     pub slots: Vec<Slot>,
     /// Set once the server has said why the reply ended.
     pub stop: Option<Stop>,
@@ -60,7 +62,17 @@ pub struct Draft<'a, 'b> {
 impl<'a, 'b> Draft<'a, 'b> {
     pub fn new(attempt: &'a mut Attempt<'b>, tools: &'a Tools, prompted: bool) -> Self {
         let prompted = prompted.then(prompted::Holdback::default);
-        Self { attempt, tools, slots: Vec::new(), stop: None, cost: None, bytes: 0, calls: 0, prompted }
+        Self {
+            attempt,
+            tools,
+            mask: Mask::default(),
+            slots: Vec::new(),
+            stop: None,
+            cost: None,
+            bytes: 0,
+            calls: 0,
+            prompted,
+        }
     }
 
     pub fn usage(&mut self) -> &mut Option<Usage> {
@@ -95,8 +107,11 @@ impl<'a, 'b> Draft<'a, 'b> {
         let slot = &mut self.slots[at];
         slot.text.push_str(text);
         match slot.kind {
-            Kind::Text => self.attempt.emit(Delta::Text(self.prompted.as_mut().map_or(text, |hold| hold.pass(text)))),
-            Kind::Reasoning => self.attempt.emit(Delta::Reasoning(text)),
+            Kind::Text => {
+                let text = self.prompted.as_mut().map_or(text, |hold| hold.pass(text));
+                self.mask.emit(self.attempt, Delta::Text(text));
+            }
+            Kind::Reasoning => self.mask.emit(self.attempt, Delta::Reasoning(text)),
             Kind::Call | Kind::Opaque => {}
         }
         Ok(())
@@ -111,7 +126,7 @@ impl<'a, 'b> Draft<'a, 'b> {
             return Err(Failure::too_large("the id or name of a call", MAX_LABEL_BYTES));
         }
         if slot.kind == Kind::Call && slot.name.is_empty() && !name.is_empty() {
-            self.attempt.emit(Delta::ToolCall { name: self.tools.own_name(name) });
+            self.mask.emit(self.attempt, Delta::ToolCall { name: self.tools.own_name(name) });
         }
         slot.id.push_str(id);
         slot.name.push_str(name);
@@ -157,11 +172,11 @@ impl<'a, 'b> Draft<'a, 'b> {
             });
         }
         self.attempt.cost = self.cost;
-        Ok(Completion { turn: Turn { blocks, origin: Some(origin) }, stop })
+        Ok(Completion { turn: self.mask.finish(self.attempt, Turn { blocks, origin: Some(origin) })?, stop })
     }
 
     pub fn emit(&mut self, delta: Delta<'_>) {
-        self.attempt.emit(delta);
+        self.mask.emit(self.attempt, delta);
     }
 }
 

@@ -2,15 +2,17 @@
 
 use std::net::IpAddr;
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Response, Url, redirect};
+use reqwest::{NoProxy, Response, Url, redirect};
 use toolcell_core::config::Span;
-use toolcell_core::config::provider::{BaseUrl, HeaderSource, Predefined, ProviderConfig};
+use toolcell_core::config::provider::{BaseUrl, HeaderSource, Predefined, ProviderConfig, is_real_key};
 use toolcell_core::{Env, Error, Result};
 
+use crate::mask::MARK;
 use crate::{Api, Failure, Patience, Reason, classify};
 
 const ANTHROPIC_VERSION: &str = "2026-10-21";
@@ -18,6 +20,8 @@ const ANTHROPIC_VERSION: &str = "2026-10-21";
 pub const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long a finished reply waits for the end of its body, which lets the connection be used again.
 const DRAIN: Duration = Duration::from_millis(100);
+/// A kept connection that fails this soon was closed before the request reached the server.
+const STALE: Duration = Duration::from_secs(1);
 
 /// Not `Debug`, since it holds the key.
 pub struct Endpoint {
@@ -29,7 +33,12 @@ pub struct Endpoint {
     pub patience: Patience,
     headers: Result<HeaderMap>,
     secrets: Vec<String>,
+    /// The secrets that no reply holds by chance.
+    pub keys: Vec<String>,
+    env: Env,
     client: OnceLock<Result<reqwest::Client, Failure>>,
+    /// The last request got a response, so the next may go over the same connection.
+    has_connection: AtomicBool,
 }
 
 impl Endpoint {
@@ -51,12 +60,16 @@ impl Endpoint {
             },
             headers: Ok(HeaderMap::new()),
             secrets: key.iter().map(|(_, key)| key.to_string()).collect(),
+            keys: Vec::new(),
+            env: env.clone(),
             client: OnceLock::new(),
+            has_connection: AtomicBool::new(false),
             config: config.clone(),
         };
         let query = endpoint.base_url.iter().flat_map(Url::query_pairs);
         endpoint.secrets.extend(query.filter(|(name, _)| is_credential(name)).map(|(_, value)| value.into()));
         endpoint.headers = endpoint.make_headers(key, env);
+        endpoint.keys = endpoint.secrets.iter().filter(|secret| is_real_key(secret)).cloned().collect();
         endpoint
     }
 
@@ -75,7 +88,7 @@ impl Endpoint {
         };
         let unset = |variable: &str| {
             Error::config(format!("provider `{}` needs `{variable}`, which is not set", self.name))
-                .hint(format!("set {variable} in the environment, or in the project's `.env`"))
+                .hint(format!("set {variable} in the environment, or in a `.env` beside `toolcell.toml`"))
         };
         match (key, &self.config.key_header) {
             (Some((variable, key)), Some(header)) => set(&header.0, key, variable)?,
@@ -138,8 +151,6 @@ impl Endpoint {
 
     /// Sends a request, and gives the response if it is a success.
     pub async fn post(&self, api: Api, path: &str, body: Vec<u8>) -> Result<Response, Failure> {
-        let unusable =
-            |reason, error: &Error| Failure { hint: error.hint.clone(), ..Failure::new(reason, &error.message) };
         let mut url = self.base_url.as_ref().map_err(|error| unusable(Reason::InvalidRequest, error))?.clone();
         let mut headers = self.headers.as_ref().map_err(|error| unusable(Reason::Auth, error))?.clone();
         // People paste the whole address of an endpoint as the base.
@@ -153,7 +164,7 @@ impl Endpoint {
         let client = self.client.get_or_init(|| self.make_client(&url)).as_ref().map_err(Failure::clone)?;
         let mut request = reqwest::Request::new(reqwest::Method::POST, url);
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
-        let mut response = self.unless_idle(client.execute(request)).await?;
+        let mut response = self.unless_idle(self.send(client, request)).await?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -170,11 +181,25 @@ impl Endpoint {
             },
             Reason::Auth => failure.hint(match (&self.key_variable, self.key_name()) {
                 (Some(variable), _) => format!("check the key in {variable}, and that it may use this model"),
-                (None, Some(variable)) => format!("set {variable} in the environment, or in the project's `.env`"),
+                (None, Some(variable)) => {
+                    format!("set {variable} in the environment, or in a `.env` beside `toolcell.toml`")
+                }
                 (None, None) => format!("name the key's variable with `key_env` under `[providers.{}]`", self.name),
             }),
             _ => failure,
         })
+    }
+
+    /// llama.cpp offers to keep a connection and then closes it. That is no failure of the model, so
+    /// it uses up no retry and no pause.
+    async fn send(&self, client: &reqwest::Client, request: reqwest::Request) -> reqwest::Result<Response> {
+        let spare = self.has_connection.swap(false, Ordering::Relaxed).then(|| request.try_clone()).flatten();
+        let began = Instant::now();
+        let sent = match (client.execute(request).await, spare) {
+            (Err(error), Some(spare)) if !error.is_connect() && began.elapsed() < STALE => client.execute(spare).await,
+            (sent, _) => sent,
+        };
+        sent.inspect(|_| self.has_connection.store(true, Ordering::Relaxed))
     }
 
     /// The next bytes of a body, or `None` at its end.
@@ -230,14 +255,20 @@ impl Endpoint {
             .user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(self.patience.connect);
-        if url.scheme() == "http" {
+        let proxy = self.env.proxy(url.scheme()).filter(|_| !self.is_loopback());
+        if url.scheme() == "http" && proxy.is_none() {
             // Loading the system's roots takes milliseconds, and nothing here would use them.
             builder = builder.tls_certs_only([]);
         }
         if self.is_loopback() {
             builder = builder.no_proxy();
         }
-        builder.build().map_err(|error| self.transport_failure(&error))
+        if let Some(proxy) = proxy {
+            let route =
+                reqwest::Proxy::all(proxy.url).map_err(|_| unusable(Reason::InvalidRequest, &proxy.unusable()))?;
+            builder = builder.proxy(route.no_proxy(NoProxy::from_string(proxy.exceptions)));
+        }
+        builder.build().map_err(|error| self.transport_failure(&error.without_url()))
     }
 
     /// Masks every stretch of the message that is also a stretch of a secret, so that a key is
@@ -257,7 +288,7 @@ impl Endpoint {
             for (at, c) in failure.message.char_indices() {
                 match (hidden[at], at > 0 && hidden[at - 1]) {
                     (false, _) => message.push(c),
-                    (true, false) => message.push_str("[redacted]"),
+                    (true, false) => message.push_str(MARK),
                     (true, true) => {}
                 }
             }
@@ -265,6 +296,10 @@ impl Endpoint {
         }
         failure
     }
+}
+
+fn unusable(reason: Reason, error: &Error) -> Failure {
+    Failure { hint: error.hint.clone(), ..Failure::new(reason, &error.message) }
 }
 
 /// Whether a header or a query parameter of this name is likely to hold one.

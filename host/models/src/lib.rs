@@ -14,6 +14,7 @@ mod draft;
 mod endpoint;
 mod failure;
 mod info;
+mod mask;
 mod message;
 mod model;
 mod output;

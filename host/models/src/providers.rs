@@ -41,7 +41,7 @@ pub struct ProviderStatus {
 }
 
 impl Providers {
-    /// Keys and base URLs are looked up in `env` alone.
+    /// Keys and base URLs are looked up in `env` alone, and a proxy there first.
     pub fn new(config: &BTreeMap<String, ProviderConfig>, env: &Env) -> Self {
         Self { config: config.clone(), env: env.clone(), endpoints: Arc::default() }
     }
@@ -76,8 +76,8 @@ impl Providers {
             }
         }
         Err(Error::config("no model is configured, and no provider's key is set").hint(
-            "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, or name a model: \
-             `--model ollama/NAME`, or `model` under `[agent]`",
+            "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, in the environment or in a `.env` beside \
+             `toolcell.toml`, or name a model: `--model ollama/NAME`, or `model` under `[agent]`",
         ))
     }
 

@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use crate::adapters::{self, Dialect, Plan, Reader, embeddings};
 use crate::draft::Draft;
 use crate::endpoint::Endpoint;
+use crate::mask::Mask;
 use crate::wire::Piece;
 use crate::{
     Api, Attempt, Completion, Embeddings, Failure, Message, Model, ModelInfo, Origin, Patience, Reason, Request,
-    Settings, ToolChoice, prompted,
+    Settings, Stop, ToolChoice, prompted,
 };
 
 pub struct Remote {
@@ -94,6 +95,7 @@ impl Remote {
         let mut response = self.endpoint.post(api, adapters::path(api), plan.write()).await?;
         let prompted = plan.tools.is_none() && !request.tools.list().is_empty();
         let mut draft = Draft::new(attempt, request.tools, prompted && request.tool_choice == ToolChoice::Auto);
+        draft.mask = Mask::new(&self.endpoint.keys);
         let mut reader = Reader::new(api, plan.max_output);
         loop {
             let Some(bytes) = self.endpoint.chunk(&mut response).await? else { break reader.end(&mut draft)? };
@@ -105,7 +107,13 @@ impl Remote {
         if self.endpoint.config.models.get(self.info.id()).is_some_and(|model| model.price.is_some()) {
             draft.cost = None;
         }
-        draft.finish(Origin { model: self.info.name.clone(), api })
+        let done = draft.finish(Origin { model: self.info.name.clone(), api })?;
+        // After a tool's result a model may have nothing to add, but a question needs an answer.
+        let was_asked = matches!(request.messages.last(), Some(Message::User { .. }));
+        if was_asked && done.stop == Stop::End && done.turn.texts().all(|text| text.trim().is_empty()) {
+            return Err(Failure::empty_reply());
+        }
+        Ok(done)
     }
 
     async fn vectors(&self, texts: &[&str], dimensions: Option<u32>) -> Result<Embeddings, Failure> {

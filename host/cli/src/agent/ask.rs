@@ -1,23 +1,23 @@
 //! `toolcell ask` and `toolcell resume`
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
 use toolcell_agent::{Report, Run, Status, Task};
-use toolcell_core::config::Size;
+use toolcell_core::config::{Size, Span};
 use toolcell_core::{Code, Error, Part, Result};
 use toolcell_gate::Project;
 use toolcell_models::{MAX_ATTACHMENT, attachment};
 
 use super::console::Console;
+use super::piped::{self, Need};
 use super::setup::{self, Options, Overrides, Runner};
 use crate::Exit;
 use crate::commands::read_input;
 use crate::context::{Context, on_interrupt};
-use crate::output::{DIM, note, print_json};
+use crate::output::print_json;
 
 const MAX_ATTACHMENTS: usize = 100;
 const MAX_ATTACHED: Size = Size(64 << 20);
@@ -55,7 +55,7 @@ pub async fn ask(context: &Context, args: Args) -> Result<Exit> {
     let runner = Runner::open(context, project, &args.options).await?;
     let schema = args.schema.as_deref().map(schema).transpose()?;
     let mut prompt = attachments(&args.attach)?;
-    prompt.extend(text(&args.prompt)?);
+    prompt.extend(text(&args.prompt, runner.timeout).await?);
     if prompt.is_empty() {
         return Err(Error::config("there is no prompt").hint("write `toolcell ask \"QUESTION\"`, or pipe one in"));
     }
@@ -130,18 +130,15 @@ pub fn conclude(context: &Context, console: &Console, report: &Report) -> Result
 }
 
 /// What was piped in, then the words. With `-` among them, stdin is read even from a terminal.
-fn text(words: &[String]) -> Result<Option<Part>> {
-    let stdin = io::stdin();
+async fn text(words: &[String], timeout: Option<Span>) -> Result<Option<Part>> {
     let asked_for = words.iter().any(|word| word == "-");
-    let words: Vec<_> = words.iter().map(String::as_str).filter(|word| *word != "-").collect();
-    let mut pieces = vec![words.join(" ")];
-    if asked_for || !stdin.is_terminal() {
-        let a_while = Timespec { tv_sec: 2, tv_nsec: 0 };
-        if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&a_while)) == Ok(0) {
-            note(format_args!("{DIM}reading the prompt from stdin; if there is none, add `</dev/null`{DIM:#}"));
-        }
-        pieces.insert(0, read_input("-")?.trim_end().into());
-    }
+    let words = words.iter().map(String::as_str).filter(|word| *word != "-").collect::<Vec<_>>().join(" ");
+    let need = match (asked_for, words.trim().is_empty()) {
+        (true, _) => Need::Asked,
+        (false, true) => Need::Needed,
+        (false, false) => Need::Optional,
+    };
+    let mut pieces = vec![piped::read(need, timeout).await?.trim_end().into(), words];
     pieces.retain(|piece| !piece.trim().is_empty());
     Ok((!pieces.is_empty()).then(|| Part::text(pieces.join("\n\n"))))
 }

@@ -52,7 +52,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             .await
             .ok_or_else(|| Error::new(Code::Cancelled, "nothing was written"))?;
     }
-    let providers = choices.check(&bare)?;
+    choices.check(&bare)?;
 
     let unwritable = |cause: io::Error| match cause.kind() {
         io::ErrorKind::AlreadyExists => exists(),
@@ -66,9 +66,13 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         .map_err(unwritable)?;
     File::create_new(&file).and_then(|mut new| new.write_all(choices.text().as_bytes())).map_err(unwritable)?;
     // A `.env` that was here before may be a stranger's.
-    Project::load(&file)?.without_dotenv().trust(&store).await?;
+    let project = Project::load(&file)?;
+    project.clone().without_dotenv().trust(&store).await?;
 
-    let missing = providers.client(choices.model.as_deref(), &[]).err().and_then(|error| error.hint);
+    let missing = match project.untrusted(&store).await? {
+        Some(_) => Some("read the `.env`, which redirects requests, then run `toolcell trust`".into()),
+        None => setup::providers(&project).client(choices.model.as_deref(), &[]).err().and_then(|error| error.hint),
+    };
     context.output.success(json!({"config": file, "model": choices.model}), || {
         let first = missing.map(|hint| format!("Before you ask: {}.\n", one_line(&hint))).unwrap_or_default();
         let next = "toolcell doctor\n  toolcell ask \"What is in this folder?\"\n  toolcell mcp --print-config";
@@ -113,9 +117,9 @@ impl Choices {
         self.model.as_deref()?.split_once('/').map(|(provider, _)| provider)
     }
 
-    fn check(&self, bare: &Project) -> Result<Providers> {
+    fn check(&self, bare: &Project) -> Result<()> {
         let providers = Providers::new(&Config::parse(&self.text(), "the new config")?.providers, bare.env());
-        self.model.iter().try_for_each(|model| providers.info(model).map(drop)).map(|()| providers)
+        self.model.iter().try_for_each(|model| providers.info(model).map(drop))
     }
 
     fn text(&self) -> String {

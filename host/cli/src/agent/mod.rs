@@ -6,6 +6,7 @@ mod console;
 mod doctor;
 mod init;
 mod models;
+mod piped;
 mod runs;
 mod sessions;
 mod setup;

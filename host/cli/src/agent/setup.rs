@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toolcell_agent::{Agent, CancellationToken, Controls, JsonLines, Owner, Sink};
-use toolcell_core::config::provider::{HeaderSource, Predefined};
+use toolcell_core::config::provider::{is_real_key, secret_variables};
 use toolcell_core::config::{SecretSource, Span};
 use toolcell_core::{Call, Error, Result};
 use toolcell_effects::secrets::Scrubber;
@@ -67,25 +67,28 @@ pub struct Runner {
     pub owner: Owner,
     /// What a run keeps of the flags.
     pub overrides: Overrides,
+    pub timeout: Option<Span>,
     events: Option<Arc<dyn Sink>>,
 }
 
 impl Runner {
-    pub async fn open(context: &Context, project: Project, options: &Options) -> Result<Self> {
+    pub async fn open(context: &Context, mut project: Project, options: &Options) -> Result<Self> {
         let (mut config, mut overrides) = (project.config.agent.clone(), options.overrides.clone());
         let redactor = redactor(&project)?;
         overrides.system = overrides.system.map(|text| redactor.text(&text).into());
         config.instructions = overrides.system.clone().or(config.instructions);
-        config.timeout = options.timeout.or(config.timeout);
+        let timeout = options.timeout.or(config.timeout);
+        config.timeout = timeout;
         let model = overrides.model.as_deref().or(config.model.as_deref());
         let client = providers(&project).client(model, &config.fallback)?;
         let events = options.events.clone().map(Ok).or_else(|| events_file(&project)).transpose()?;
+        project.hidden.extend(events.iter().flat_map(std::path::absolute));
         let events = events.map(|file| JsonLines::open(&file)).transpose()?.map(|file| Arc::new(file) as _);
         let owner = owner(project.id());
         let gate = context.gate_for(project).await?;
         let agent = Agent::new(config, client, Arc::new(gate.clone()), gate.store().clone(), owner.clone())
             .redacting(Arc::new(move |text| redactor.text(text)));
-        Ok(Self { agent, gate, owner, overrides, events })
+        Ok(Self { agent, gate, owner, overrides, timeout, events })
     }
 
     pub fn controls(&self, context: &Context, console: &Arc<Console>, cancel: CancellationToken) -> Controls {
@@ -108,16 +111,8 @@ pub fn providers(project: &Project) -> Providers {
 
 /// Hides the tools' secrets and the providers' keys.
 pub fn redactor(project: &Project) -> Result<Scrubber> {
-    let providers = project.config.providers.values();
-    let headers = providers.clone().flat_map(|provider| provider.headers.values()).filter_map(|source| match source {
-        HeaderSource::Env { env } => Some(env),
-        HeaderSource::Text(_) => None,
-    });
-    let configured = providers.flat_map(|provider| &provider.key_env).chain(headers).map(|name| name.0.as_str());
-    let usual = Predefined::ALL.iter().flat_map(|provider| provider.keys.iter().copied());
-    // Local servers are given words such as `ollama` for keys, and prompts must keep those words.
-    let is_key = |value: &str| value.len() >= 16 || (value.len() >= 8 && value.contains(|c: char| !c.is_alphabetic()));
-    let keys = configured.chain(usual).filter(|name| project.env().get(name).is_some_and(is_key));
+    let keys =
+        secret_variables(&project.config.providers).filter(|name| project.env().get(name).is_some_and(is_real_key));
     let keys: Vec<_> = keys.map(|name| SecretSource::Env(name.into())).collect();
     let secrets = project.config.tools.values().flat_map(|section| &section.secrets).map(|secret| &secret.from);
     Ok(Home::find()?.secrets(project).redactor(secrets.chain(&keys)))

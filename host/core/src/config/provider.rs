@@ -195,6 +195,22 @@ impl TryFrom<String> for BaseUrl {
     }
 }
 
+/// The variables that any provider's key or header may come from, the predefined providers' included.
+pub fn secret_variables(providers: &BTreeMap<String, ProviderConfig>) -> impl Iterator<Item = &str> {
+    let headers = providers.values().flat_map(|provider| provider.headers.values()).filter_map(|source| match source {
+        HeaderSource::Env { env } => Some(env),
+        HeaderSource::Text(_) => None,
+    });
+    let configured = providers.values().flat_map(|provider| &provider.key_env).chain(headers);
+    let usual = Predefined::ALL.iter().flat_map(|provider| provider.keys).map(|name| -> &str { name });
+    configured.map(|name| name.0.as_str()).chain(usual)
+}
+
+/// Local servers are given words such as `ollama` for keys, and prompts and replies must keep those words.
+pub fn is_real_key(value: &str) -> bool {
+    value.len() >= 16 || (value.len() >= 8 && value.contains(|c: char| !c.is_alphabetic()))
+}
+
 /// The name of an environment variable.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]

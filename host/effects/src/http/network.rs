@@ -18,7 +18,7 @@ use reqwest::{Client, redirect, retry};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
-use toolcell_core::{Env, Error, Result};
+use toolcell_core::{Env, Result};
 use tower::util::MapRequestLayer;
 use url::Url;
 
@@ -106,20 +106,10 @@ impl Network {
 
     /// A proxy that we cannot use is an error: going around it may be just what the operator forbids.
     pub(super) fn proxy_for(&self, url: &Url) -> Result<Option<Proxy>> {
-        let variable = |name: &str| {
-            let names = [name.to_owned(), name.to_ascii_uppercase()];
-            names.into_iter().find_map(|name| Some((self.0.env.get(&name)?.trim(), name)))
-        };
-        let Some((value, name)) = variable(&format!("{}_proxy", url.scheme())).or_else(|| variable("all_proxy")) else {
-            return Ok(None);
-        };
-        // The value may hold a password, so it is not repeated.
-        let unusable = || {
-            Error::config(format!("`{name}` is not the URL of an HTTP proxy"))
-                .hint("write it as `http://HOST:PORT`, or unset it; SOCKS is not supported")
-        };
-        let exceptions = variable("no_proxy").map_or("", |(list, _)| list);
-        let matcher = Matcher::builder().all(value).no(exceptions).build_strict().map_err(|_| unusable())?;
+        let Some(setting) = self.0.env.proxy(url.scheme()) else { return Ok(None) };
+        let unusable = || setting.unusable();
+        let matcher =
+            Matcher::builder().all(setting.url).no(setting.exceptions).build_strict().map_err(|_| unusable())?;
         match matcher.intercept(&url.as_str().parse().map_err(|_| unusable())?) {
             Some(proxy) if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) => Err(unusable()),
             found => {

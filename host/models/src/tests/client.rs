@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::server::{Server, ask, ok, status};
+use super::server::{Server, ask, closed, ok, status};
 use super::*;
 
 const KEY: &str = "sk-test-0123456789/abcdefghij";
@@ -222,4 +222,70 @@ async fn keys_and_headers_come_from_the_given_variables() {
         assert!(azure.contains(line) && !azure.contains("second"), "{azure}");
     }
     assert!(openai.contains("Bearer second") && !openai.contains("first"));
+}
+
+#[tokio::test]
+async fn a_kept_connection_that_was_closed_uses_up_no_retry() {
+    let server = Server::start([ok(says("one")), closed(), ok(says("two")), closed()]).await;
+    let client = server.client(Api::OpenaiChat, "").retries(0);
+    ask(&client).await.unwrap();
+    let reply = ask(&client).await.unwrap();
+    assert_eq!((reply.turn.text().as_str(), reply.discarded.len()), ("two", 0));
+    // Once, and never after a failure on a new connection.
+    for requests in [5, 6] {
+        assert_eq!((ask(&client).await.unwrap_err().reason, server.seen().len()), (Reason::Connection, requests));
+    }
+}
+
+#[tokio::test]
+async fn a_key_in_a_reply_is_masked_wherever_the_pieces_end() {
+    let (text, masked) = (format!("é sk-{KEY}{KEY} sk-te"), "é sk-[redacted][redacted] sk-te");
+    let arguments = json!({ KEY: [KEY] }).to_string().replace('/', "\\/");
+    let call = json!({"tool_calls": [{"index": 0, "id": KEY, "function": {"name": KEY, "arguments": arguments}}]});
+    let event = |delta: Value| format!("data: {}\n\n", json!({"choices": [{"delta": delta}]}));
+    for size in [1, 2, 7, 30, 500] {
+        let letters: Vec<_> = text.chars().collect();
+        let pieces = |field: &str| -> String {
+            letters.chunks(size).map(|piece| event(json!({ field: String::from_iter(piece) }))).collect()
+        };
+        let body = pieces("reasoning") + &pieces("content") + &event(call.clone()) + "data: [DONE]\n\n";
+        let server = Server::start([ok(body)]).await;
+        let config = provider_section("mock", Api::OpenaiChat, &server.url) + "key_env = 'KEY'";
+        let client = providers(&config, &[("KEY", KEY)]).client(Some("mock/m"), &[]).unwrap();
+        let mut heard = [String::new(), String::new(), String::new()];
+        let mut listen = |event: Event<'_>| match event {
+            Event::Delta(Delta::Text(text)) => heard[0] += text,
+            Event::Delta(Delta::Reasoning(text)) => heard[1] += text,
+            Event::Delta(Delta::ToolCall { name }) => heard[2] += name,
+            _ => {}
+        };
+        let reply = client.complete(&Request::new(&[Message::user("go")]), &mut listen).await.unwrap();
+        assert_eq!(heard, [masked, masked, "[redacted]"]);
+        assert_eq!((reply.turn.text().as_str(), reply.turn.tool_calls().count()), (masked, 1));
+        assert!(!json!(reply).to_string().contains("0123456789"), "{reply:?}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_tool_s_result_may_go_unanswered() {
+    let server = Server::start([ok(says(" \n"))]).await;
+    let client = server.client(Api::OpenaiChat, "");
+    assert_eq!((ask(&client).await.unwrap_err().reason, server.seen().len()), (Reason::BadReply, 3));
+    let call = Turn { blocks: vec![Block::ToolCall(ToolCall::new("a", "t_t", json!({})))], origin: None };
+    let messages = [Message::user("go"), Message::Assistant(call), Message::tool("a", vec![Part::text("ok")], false)];
+    assert_eq!(client.complete(&Request::new(&messages), &mut |_| {}).await.unwrap().stop, Stop::End);
+}
+
+#[tokio::test]
+async fn the_proxy_comes_from_the_given_variables_and_spares_loopback() {
+    let (proxy, local) = (Server::start([ok(says("far"))]).await, Server::start([ok(says("near"))]).await);
+    let through = async |proxy: &str, url: &str| {
+        let providers = providers(&provider_section("mock", Api::OpenaiChat, url), &[("HTTP_PROXY", proxy)]);
+        ask(&providers.client(Some("mock/m"), &[]).unwrap()).await.map(|reply| reply.turn.text())
+    };
+    assert_eq!(through(&proxy.url, "http://model.invalid").await.unwrap(), "far");
+    assert!(proxy.seen()[0].head.starts_with("POST http://model.invalid/"));
+    assert_eq!(through(&proxy.url, &local.url).await.unwrap(), "near");
+    let failure = through("http://user:hunter2@[", "http://model.invalid").await.unwrap_err();
+    assert_eq!(failure.message, "`HTTP_PROXY` is not the URL of an HTTP proxy");
 }

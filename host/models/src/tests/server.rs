@@ -20,6 +20,11 @@ pub struct Answer {
     hangs: bool,
 }
 
+/// The connection is closed instead.
+pub fn closed() -> Answer {
+    status(0, "")
+}
+
 pub fn ok(body: impl ToString) -> Answer {
     status(200, body)
 }
@@ -94,6 +99,9 @@ async fn serve(stream: TcpStream, connection: usize, answers: Vec<Answer>, seen:
         stream.read_exact(&mut body).await.ok()?;
         seen.lock().push(Seen { head, body, connection });
         let Answer { status, headers, body, hangs } = &answers[seen.lock().len().min(answers.len()) - 1];
+        if *status == 0 {
+            return None;
+        }
         let chunk = if body.is_empty() { String::new() } else { format!("{:x}\r\n{body}\r\n", body.len()) };
         let response = format!("HTTP/1.1 {status} X\r\ntransfer-encoding: chunked\r\n{headers}\r\n{chunk}");
         stream.write_all(response.as_bytes()).await.ok()?;
