@@ -47,6 +47,7 @@ fn new_refuses_and_loses_nothing() {
         ("", "lowercase"),
         ("../up", "`-C`"),
         (&"a".repeat(33), "1 to 32"),
+        ("cases", "cases.toml"),
         ("taken", "already exists"),
         ("file", "already exists"),
     ] {
@@ -78,12 +79,46 @@ fn only_a_build_that_loads_replaces_the_component() {
     assert_eq!(built.ok()["tools"], json!(["echo", "run"]));
     assert_has(&built.stderr, "noise");
     project.put("junk.wasm", "junk");
-    for (pick, said) in [("missing", "`cargo` failed"), ("junk.wasm", "WebAssembly")] {
+    for (pick, said) in [("missing", "`cargo` failed"), ("missing", "noise"), ("junk.wasm", "WebAssembly")] {
         project.put("renamed/pick", pick);
         assert_has(run(&project, &["build", "renamed"]).fails("build"), said);
         let [kept, first] = ["renamed/demo.wasm", "probe.wasm"].map(|file| fs::read(project.root.join(file)).unwrap());
         assert!(kept == first);
     }
+}
+
+#[test]
+fn a_renamed_folder_builds_its_own_file_and_no_other() {
+    let project = with_mock_toolchain();
+    fs::rename(project.root.join("demo"), project.root.join("clone")).unwrap();
+    for (own, built) in [("./demo.wasm", "/demo.wasm"), ("../demo.wasm", "/clone.wasm")] {
+        project.put("clone/toolcell.toml", format!("[tools.a]\nsource = 'a.wasm'\n[tools.b]\nsource = '{own}'"));
+        assert_has(&run(&project, &["build", "clone"]).ok()["file"], built);
+    }
+}
+
+#[test]
+fn builds_of_one_folder_take_turns() {
+    let project = with_mock_toolchain();
+    let turn = File::open(project.root.join("demo")).unwrap();
+    turn.lock().unwrap();
+    let said = File::create(project.root.join("said")).unwrap();
+    let mut child = project.bare(&["build", "demo"]).stderr(said).spawn().unwrap();
+    until(|| project.get("said").unwrap().contains("waiting"));
+    assert!(!project.root.join("demo/demo.wasm").exists());
+    turn.unlock().unwrap();
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn rustup_finds_its_toolchains_under_another_home() {
+    let project = with_mock_toolchain();
+    project.put("owner/.rustup/toolchains/stable", "");
+    project.put("owner/.cargo/env", "");
+    project.put("bin/rustc", "#!/bin/sh\necho $RUSTUP_HOME/toolchains");
+    let programs = project.root.join("owner/.cargo/bin");
+    fs::rename(project.root.join("bin"), &programs).unwrap();
+    run(&project.with_env("PATH", programs.to_str().unwrap()), &["build", "demo"]).ok();
 }
 
 #[test]

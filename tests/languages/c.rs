@@ -2,14 +2,8 @@
 
 use serde_json::json;
 
-use super::{build_copy, from_nothing_to_a_call, run_in};
-use crate::support::{Project, Reply, assert_has, section};
-
-fn example(name: &str, grants: &str) -> Project {
-    let project = Project::new(&section(name, grants));
-    std::fs::copy(build_copy(&format!("examples/{name}")), project.root.join(format!("{name}.wasm"))).unwrap();
-    project
-}
+use super::{built, from_nothing_to_a_call, run_in, without_toolchains};
+use crate::support::assert_has;
 
 #[test]
 fn the_template_builds_tests_and_runs() {
@@ -17,10 +11,7 @@ fn the_template_builds_tests_and_runs() {
     let mut native = std::process::Command::new("sh");
     native.args(["-c", "cc greet.c greet_test.c -o .build/test && .build/test"]).current_dir(project.root.join("demo"));
     assert!(native.status().unwrap().success());
-    assert_has(
-        Reply::from(project.bare(&["--json", "-C", "demo", "build"]).env("PATH", "/none")).fails("config"),
-        "apt install",
-    );
+    assert_has(without_toolchains("c"), "apt install");
 
     // The heap grows well past its start before the first write, which must still work.
     let crash = "#include <assert.h>\n#include <stdlib.h>\n#include <string.h>\n#include \"greet.h\"
@@ -39,7 +30,7 @@ fn the_template_builds_tests_and_runs() {
 
 #[test]
 fn the_command_reads_a_granted_file_by_a_relative_path() {
-    let project = example("hexdump", "read = ['data']");
+    let project = built("examples/hexdump", "hexdump", "read = ['data']");
     project.put("data/a", "ab\r\ncd");
     let show = |path| project.call("hexdump_show", json!({"path": path, "offset": 1, "length": 3}), &[]);
     assert_eq!(show("data/a").text().split_whitespace().collect::<Vec<_>>(), ["00000001", "62", "0d", "0a", "|b..|"]);
@@ -48,7 +39,7 @@ fn the_command_reads_a_granted_file_by_a_relative_path() {
 
 #[test]
 fn the_tool_on_the_wit_world_describes_itself() {
-    let project = example("uuid", "");
+    let project = built("examples/uuid", "uuid", "");
     assert_eq!(project.run(&["inspect", "uuid.wasm"]).ok()["kind"], "sdk");
     let reply = project.call("uuid_new", json!({"count": 2}), &[]);
     assert_eq!((reply.text().len(), &reply.text()[14..15]), (36, "4"));

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{build_copy, from_nothing_to_a_call, run_in, with_toolchains};
-use crate::support::{Project, assert_has, section};
+use super::{built, from_nothing_to_a_call, run_in, with_toolchains};
+use crate::support::assert_has;
 
 #[test]
 fn the_template_builds_tests_and_runs() {
@@ -16,8 +16,7 @@ fn the_template_builds_tests_and_runs() {
 
 #[test]
 fn the_example_packs_and_unpacks_staged_files() {
-    let project = Project::new(&section("zip", "read = ['data']\nwrite = ['out']\ndisk = '3MiB'"));
-    std::fs::copy(build_copy("examples/zip"), project.root.join("zip.wasm")).unwrap();
+    let project = built("examples/zip", "zip", "read = ['data']\nwrite = ['out']\ndisk = '3MiB'");
     let text = "0123456789".repeat(200_000);
     project.put("data/deep/a.txt", &text);
     let pack = |archive| project.call("zip_pack", json!({"folder": "data", "archive": archive}), &[]);

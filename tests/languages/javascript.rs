@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{from_nothing_to_a_call, run_in, with_toolchains};
+use super::{anonymous_component, from_nothing_to_a_call, refusal, run_in, with_toolchains, without_toolchains};
 use crate::support::mcp::Client;
 use crate::support::server::{Response, Server};
 use crate::support::{Project, Reply, assert_has, repository};
@@ -16,16 +16,6 @@ fn natively(project: &Project, folder: &str, program: &str, args: &[&str]) -> St
     let reply = Reply::from(command.args(args).current_dir(project.root.join(folder)));
     assert_eq!(reply.status, 0, "{reply:#?}");
     reply.stdout
-}
-
-/// What `build` says when `path` has `to` in place of `from`.
-fn refusal(project: &Project, path: &str, from: &str, to: &str) -> String {
-    let original = project.get(path).unwrap();
-    project.put(path, original.replace(from, to));
-    let reply = run_in(project, "demo", &["build"]);
-    project.put(path, original);
-    reply.fails("build");
-    reply.stderr
 }
 
 /// Builds a copy of an example's `files`, with `edit` applied to each, and runs its unit tests.
@@ -44,11 +34,7 @@ fn the_typescript_template_works_and_mistakes_in_it_are_explained() {
     let project = from_nothing_to_a_call("ts");
     assert_has(natively(&project, "demo", "npm", &["test"]), "pass 1");
 
-    let component = fs::read(project.root.join("demo/demo.wasm")).unwrap();
-    let text = String::from_utf8_lossy(&component);
-    for own in [project.root.to_str().unwrap(), &std::env::var("PATH").unwrap()] {
-        assert!(!text.contains(own), "the component holds `{own}`");
-    }
+    anonymous_component(&project);
 
     let refusal = |from, to| refusal(&project, "demo/src/index.ts", from, to);
     assert_has(refusal("name.trim()", "name.toFixed()"), "'toFixed' does not exist on type 'string'");
@@ -116,9 +102,7 @@ fn the_javascript_template_works_and_its_runtime_agrees_with_node() {
 
 #[test]
 fn a_missing_node_is_named_with_its_fix() {
-    let project = Project::new("").with_env("PATH", "/nonexistent");
-    project.run(&["new", "demo", "--lang", "js"]).ok();
-    assert_has(Reply::from(&mut project.bare(&["--json", "-C", "demo", "build"])).fails("config"), "install Node.js");
+    assert_has(without_toolchains("js"), "install Node.js");
 }
 
 #[test]

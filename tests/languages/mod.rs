@@ -12,7 +12,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Project, Reply, assert_has, repository};
+use crate::support::{Project, Reply, assert_has, repository, section};
 
 /// The variables that toolchains need, by the start of their names in upper case.
 const PASSED: &[&str] = &[
@@ -55,6 +55,39 @@ pub fn run_in(project: &Project, folder: &str, args: &[&str]) -> Reply {
 pub fn from_nothing_to_a_call(language: &str) -> Project {
     let project = Project::new("");
     scaffold_and_call(&project, language);
+    project
+}
+
+/// What `build` says of the tool `demo` when `path` has `to` in place of `from`.
+pub fn refusal(project: &Project, path: &str, from: &str, to: &str) -> String {
+    let original = project.get(path).unwrap();
+    project.put(path, original.replace(from, to));
+    let reply = run_in(project, "demo", &["build"]);
+    project.put(path, original);
+    reply.fails("build")
+}
+
+/// What `build` says of the template of `language` when no toolchain is on the PATH.
+pub fn without_toolchains(language: &str) -> String {
+    let project = Project::new("").with_env("PATH", "/nonexistent");
+    project.run(&["new", "demo", "--lang", language]).ok();
+    Reply::from(&mut project.bare(&["--json", "-C", "demo", "build"])).fails("config")
+}
+
+/// The component of the tool `demo`, which must tell nothing of the machine that built it.
+pub fn anonymous_component(project: &Project) -> Vec<u8> {
+    let component = std::fs::read(project.root.join("demo/demo.wasm")).unwrap();
+    let text = String::from_utf8_lossy(&component);
+    for own in [project.root.to_str().unwrap(), &std::env::var("PATH").unwrap()] {
+        assert!(!text.contains(own), "the component holds `{own}`");
+    }
+    component
+}
+
+/// A project that loads the build of `sources`, a folder of the repository, as the section `name`.
+pub fn built(sources: &str, name: &str, grants: &str) -> Project {
+    let project = Project::new(&section(name, grants));
+    std::fs::copy(build_copy(sources), project.root.join(format!("{name}.wasm"))).unwrap();
     project
 }
 

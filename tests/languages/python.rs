@@ -5,15 +5,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{build_copy, from_nothing_to_a_call, run_in, with_toolchains};
-use crate::support::{Project, Reply, assert_has};
-
-/// A project that loads the build of `sources` as the section `name`.
-fn built(sources: &str, name: &str, grants: &str) -> Project {
-    let project = Project::new(&crate::support::section(name, grants));
-    fs::copy(build_copy(sources), project.root.join(format!("{name}.wasm"))).unwrap();
-    project
-}
+use super::{anonymous_component, built, from_nothing_to_a_call, refusal, with_toolchains, without_toolchains};
+use crate::support::{Reply, assert_has};
 
 #[test]
 fn the_template_works_and_mistakes_in_it_are_explained() {
@@ -22,19 +15,9 @@ fn the_template_works_and_mistakes_in_it_are_explained() {
     let native = Reply::from(native.args(["-m", "unittest"]).current_dir(project.root.join("demo")));
     assert!(native.status == 0 && native.stderr.contains("Ran 1 test"), "{native:#?}");
 
-    let component = fs::read(project.root.join("demo/demo.wasm")).unwrap();
-    let text = String::from_utf8_lossy(&component);
-    for own in [project.root.to_str().unwrap(), &std::env::var("PATH").unwrap()] {
-        assert!(!text.contains(own), "the component holds `{own}`");
-    }
+    let component = anonymous_component(&project);
 
-    let refusal = |path: &str, from: &str, to: &str| {
-        let original = project.get(path).unwrap();
-        project.put(path, original.replace(from, to));
-        let reply = run_in(&project, "demo", &["build"]);
-        project.put(path, original);
-        reply.fails("build")
-    };
+    let refusal = |path, from, to| refusal(&project, path, from, to);
     assert_has(
         refusal("demo/src/main.py", "name: str", "name: complex"),
         "`name`: the type `complex` has no JSON form",
@@ -55,12 +38,7 @@ fn the_template_works_and_mistakes_in_it_are_explained() {
 
 #[test]
 fn a_missing_python_is_named_with_its_fix() {
-    let project = Project::new("").with_env("PATH", "/nonexistent");
-    project.run(&["new", "demo", "--lang", "python"]).ok();
-    assert_has(
-        Reply::from(&mut project.bare(&["--json", "-C", "demo", "build"])).fails("config"),
-        "apt install python3",
-    );
+    assert_has(without_toolchains("python"), "apt install python3");
 }
 
 #[test]

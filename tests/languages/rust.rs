@@ -29,6 +29,16 @@ fn the_template_works_inside_another_workspace() {
 }
 
 #[test]
+fn a_program_with_a_manifest_is_built_as_a_command() {
+    let project = project();
+    project.put("demo/Cargo.toml", "[package]\nname = 'demo'\nedition = '2024'\n[workspace]");
+    project.put("demo/src/main.rs", "fn main() { print!(\"{}\", std::env::args().count()) }");
+    project.put("demo/tool.toml", "[[tools]]\nname = 'count'\nargs = ['a', 'b']");
+    project.put("demo/cases.toml", "[[case]]\ntool = 'count'\nexpect.text = '3'");
+    run_in(&project, "demo", &["test"]).ok();
+}
+
+#[test]
 fn the_example_builds_and_passes_its_cases() {
     let (project, example) = (project(), repository().join("examples/word-count"));
     let out = project.root.join("words.wasm");

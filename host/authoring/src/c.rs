@@ -59,7 +59,7 @@ impl Language for C {
         let module = scratch.join("module.wasm");
         job.step("building with clang");
         job.run(CLANG, clang.arg("-o").arg(&module))?;
-        manifest.map_or(Ok(()), |manifest| manifest.embed_in(&module)).map(|()| module)
+        manifest.map_or(Ok(module.clone()), |manifest| manifest.embed_in(job, &module))
     }
 }
 

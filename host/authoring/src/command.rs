@@ -1,14 +1,14 @@
 //! The last step for languages that build a WASI command: its manifest goes inside it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toolcell_core::command::{CommandManifest, MINIMAL, section};
 use toolcell_core::{Error, Result};
 
 use crate::{Job, file_error};
 
-const FILE: &str = "tool.toml";
+pub const FILE: &str = "tool.toml";
 
 /// The folder's manifest. It is read first, so that a mistake in it shows before a long build.
 pub struct Manifest(String);
@@ -22,8 +22,11 @@ impl Manifest {
         CommandManifest::parse(&text, FILE).map(|_| Self(text))
     }
 
-    pub fn embed_in(&self, module: &Path) -> Result<()> {
+    /// Gives a copy of `module` that holds the manifest.
+    pub fn embed_in(&self, job: &Job, module: &Path) -> Result<PathBuf> {
         let wasm = fs::read(module).map_err(|cause| file_error("read", module, cause))?;
-        fs::write(module, section::embed(&wasm, &self.0)?).map_err(|cause| file_error("write", module, cause))
+        let copy = job.scratch()?.join("command.wasm");
+        fs::write(&copy, section::embed(&wasm, &self.0)?).map_err(|cause| file_error("write", &copy, cause))?;
+        Ok(copy)
     }
 }

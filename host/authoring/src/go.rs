@@ -28,12 +28,12 @@ impl Language for Go {
     }
 
     fn build(&self, job: &Job) -> Result<PathBuf> {
-        let (manifest, module) = (Manifest::read(job)?, job.scratch()?.join("command.wasm"));
+        let (manifest, module) = (Manifest::read(job)?, job.scratch()?.join("module.wasm"));
         job.step("building with go");
         let mut go = job.command(GO.name);
         // A Go panic prints its own trace, which needs no symbols.
         go.args(["build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o"]).arg(&module).arg(".");
         job.run(GO, go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]))?;
-        manifest.embed_in(&module).map(|()| module)
+        manifest.embed_in(job, &module)
     }
 }

@@ -2,13 +2,20 @@
 
 use std::ffi::OsStr;
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
 use toolcell_core::{Code, Error, Result};
 
 use crate::Files;
+
+/// Of what a toolchain printed, in its failure.
+const MAX_QUOTED: usize = 8 << 10;
+/// How long to wait for the end of its output, which a daemon that it started may hold open.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// A program of a toolchain, and what to do when it is missing.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +29,8 @@ pub struct Program {
 pub struct Job<'a> {
     /// Absolute, with no links in it.
     pub folder: &'a Path,
+    /// Whether a failure repeats the toolchain's messages, for a caller that reads only the error.
+    pub quotes: bool,
 }
 
 impl Job<'_> {
@@ -46,23 +55,53 @@ impl Job<'_> {
 
     /// Runs `command`, which stands for `program`, and fails unless it succeeds.
     pub fn run(&self, program: Program, command: &mut Command) -> Result<()> {
-        finish(program, command).map(drop)
+        self.finish(program, command, false).map(drop)
     }
 
     /// As [`Job::run`], but gives what it wrote to stdout.
     pub fn capture(&self, program: Program, command: &mut Command) -> Result<String> {
-        finish(program, command.stdout(Stdio::piped())).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        self.finish(program, command, true).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn finish(&self, Program { name, install }: Program, command: &mut Command, captures: bool) -> Result<Vec<u8>> {
+        let failed = |cause: io::Error| match cause.kind() {
+            ErrorKind::NotFound => {
+                Error::config(format!("`{name}` is not installed, or not on the PATH")).hint(install)
+            }
+            _ => Error::config(format!("cannot run `{name}`: {cause}")).hint(install),
+        };
+        let relay = self.quotes.then(|| relay(command)).transpose().map_err(failed)?;
+        if captures {
+            command.stdout(Stdio::piped());
+        }
+        let output = command.output();
+        // The relay ends once our own copies of its pipe are closed too.
+        command.stdout(io::stderr()).stderr(Stdio::inherit());
+        let said = relay.and_then(|said| said.recv_timeout(LINGER).ok()).unwrap_or_default();
+        let output = output.map_err(failed)?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let error = Error::new(Code::Build, format!("`{name}` failed ({})", output.status));
+        Err(match String::from_utf8_lossy(&said).trim() {
+            "" => error.hint("its messages, on stderr, say why"),
+            said => error.hint(format!("its messages end with:\n{said}")),
+        })
     }
 }
 
-fn finish(Program { name, install }: Program, command: &mut Command) -> Result<Vec<u8>> {
-    let output = command.output().map_err(|cause| match cause.kind() {
-        ErrorKind::NotFound => Error::config(format!("`{name}` is not installed, or not on the PATH")).hint(install),
-        _ => Error::config(format!("cannot run `{name}`: {cause}")).hint(install),
-    })?;
-    if !output.status.success() {
-        let error = Error::new(Code::Build, format!("`{name}` failed ({})", output.status));
-        return Err(error.hint("its messages, on stderr, say why"));
-    }
-    Ok(output.stdout)
+/// Passes what `command` prints on to our stderr, and at the end sends the last of it.
+fn relay(command: &mut Command) -> io::Result<Receiver<Vec<u8>>> {
+    let ((mut reader, writer), (sender, receiver)) = (io::pipe()?, mpsc::channel());
+    command.stdout(writer.try_clone()?).stderr(writer);
+    std::thread::spawn(move || {
+        let (mut last, mut chunk) = (vec![], [0; 4096]);
+        while let Ok(length @ 1..) = reader.read(&mut chunk) {
+            let _ = io::stderr().write_all(&chunk[..length]);
+            last.extend(&chunk[..length]);
+            last.drain(..last.len().saturating_sub(MAX_QUOTED));
+        }
+        sender.send(last)
+    });
+    Ok(receiver)
 }

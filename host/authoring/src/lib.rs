@@ -15,7 +15,7 @@ mod watch;
 
 use std::path::{Path, PathBuf};
 
-pub use build::Sources;
+pub use build::{Built, Sources};
 pub use files::Files;
 pub use job::{Job, Program};
 pub use new::create;

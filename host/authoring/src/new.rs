@@ -8,6 +8,7 @@ use toolcell_core::config::Config;
 use toolcell_core::text::clip;
 use toolcell_core::{Error, Result};
 
+use crate::cases::Cases;
 use crate::{Files, Language, file_error};
 
 /// As for any section of a config.
@@ -40,6 +41,10 @@ pub fn create(parent: &Path, name: &str, language: &dyn Language) -> Result<(Vec
 }
 
 fn check_name(name: &str) -> Result<()> {
+    if Cases::FILE_NAME.strip_suffix(".toml") == Some(name) {
+        let message = format!("`{name}` cannot name a tool, since {name}.toml would be taken for its manifest");
+        return Err(Error::config(message).hint("choose another name"));
+    }
     let tidy: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(MAX_NAME).collect();
     if tidy == name && !name.is_empty() {
         return Ok(());

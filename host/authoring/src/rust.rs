@@ -1,10 +1,12 @@
-//! Rust: cargo builds a component by itself.
+//! Rust: cargo builds a component by itself. A program with a `tool.toml` is a WASI command.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 use toolcell_core::{Code, Error, Result};
 
+use crate::command::{self, Manifest};
 use crate::{Files, Job, Language, Program};
 
 const TARGET: &str = "wasm32-wasip2";
@@ -43,20 +45,35 @@ impl Language for Rust {
     }
 
     fn build(&self, job: &Job) -> Result<PathBuf> {
-        let rustc = std::env::var_os("RUSTC").unwrap_or_else(|| RUSTC.name.into());
-        let library = job.capture(RUSTC, job.command(rustc).args(["--print", "target-libdir", "--target", TARGET]))?;
+        let manifest = job.folder.join(command::FILE).exists().then(|| Manifest::read(job)).transpose()?;
+        let home = rustup_home().map(|home| ("RUSTUP_HOME", home));
+        let mut rustc = job.command(env::var_os("RUSTC").unwrap_or_else(|| RUSTC.name.into()));
+        rustc.envs(home.clone()).args(["--print", "target-libdir", "--target", TARGET]);
+        let library = job.capture(RUSTC, &mut rustc)?;
         if !Path::new(library.trim_end()).is_dir() {
             let error = Error::config(format!("Rust's `{TARGET}` target is not installed"));
             return Err(error.hint(format!("install it with `rustup target add {TARGET}`")));
         }
         // Cargo says where its output is, whichever setting has moved it.
         let arguments = ["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"];
-        let messages = job.capture(CARGO, job.command(CARGO.name).args(arguments))?;
-        component(&messages, &job.folder.join("Cargo.toml")).ok_or_else(|| {
+        let messages = job.capture(CARGO, job.command(CARGO.name).envs(home).args(arguments))?;
+        let built = component(&messages, &job.folder.join("Cargo.toml")).ok_or_else(|| {
             Error::new(Code::Build, "cargo built no component for this folder's own package")
                 .hint("build in the tool's folder, with `crate-type = [\"cdylib\"]` under `[lib]` in its Cargo.toml")
-        })
+        })?;
+        manifest.map_or(Ok(built.clone()), |manifest| manifest.embed_in(job, &built))
     }
+}
+
+/// Under another `HOME`, as in many containers, rustup's `cargo` is on the PATH but finds no toolchain. Those that
+/// were installed with it lie beside its folder.
+fn rustup_home() -> Option<PathBuf> {
+    let installed = |home: &Path| Some(home.join(".rustup")).filter(|rustup| rustup.join("toolchains").is_dir());
+    if env::var_os("RUSTUP_HOME").is_some() || env::home_dir().is_some_and(|home| installed(&home).is_some()) {
+        return None;
+    }
+    let programs = env::split_paths(&env::var_os("PATH")?).find(|folder| folder.join(CARGO.name).is_file())?;
+    installed(programs.ancestors().nth(2).filter(|_| programs.ends_with(".cargo/bin"))?)
 }
 
 /// The .wasm file of the package at `manifest`. Its library is built before any program of its own.

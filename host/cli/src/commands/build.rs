@@ -55,7 +55,7 @@ pub async fn repeat(
 }
 
 async fn once(context: &Context, sources: &Sources, file: &Path) -> Result<Exit> {
-    let (component, size) = build(sources, file).await?;
+    let (component, size) = build(context, sources, file).await?;
     let tools: Vec<_> = component.manifest().tools.iter().map(|tool| tool.name.replace('-', "_")).collect();
     let (path, digest) = (file.to_string_lossy(), format!("sha256:{}", component.digest()));
     let language = sources.language.names()[0];
@@ -75,13 +75,13 @@ pub fn output_of(folder: &Path) -> Result<PathBuf> {
 }
 
 /// Only a component that loads replaces `file`. Loading also compiles it, so that its first call is fast.
-pub async fn build(sources: &Sources, file: &Path) -> Result<(Component, usize)> {
-    let built = sources.build()?;
-    let source = source_of(&Source::File(built.clone()), &sources.folder)?;
+pub async fn build(context: &Context, sources: &Sources, file: &Path) -> Result<(Component, usize)> {
+    let built = sources.build(context.output.json)?;
+    let source = source_of(&Source::File(built.file.clone()), &sources.folder)?;
     let loaded = Home::find()?.sandbox(compiler())?.load(source).await;
     let component = loaded.map_err(|error| match error.code {
         Code::Config => Error { code: Code::Build, ..error },
         _ => error,
     })?;
-    Ok((component, Sources::install(&built, file)?))
+    Ok((component, built.install(file)?))
 }

@@ -97,7 +97,7 @@ async fn once(context: &Context, args: &Args, folder: &Path, file: &str) -> Resu
             let sources = Sources::find(folder).ok();
             let output = build::output_of(sources.as_ref().map_or(folder, |sources| &sources.folder))?;
             if let Some(sources) = sources.filter(|_| !args.no_build) {
-                build::build(&sources, &output).await?;
+                build::build(context, &sources, &output).await?;
             }
             Source::File(output)
         }
