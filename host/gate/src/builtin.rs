@@ -5,11 +5,16 @@ use std::path::Path;
 use toolcell_core::config::Source;
 use toolcell_core::{Error, Result};
 
-const BUILTIN: &[(&str, &[u8])] = &[
-    ("fetch", include_bytes!("../../../tools/prebuilt/fetch.wasm")),
-    ("fs", include_bytes!("../../../tools/prebuilt/fs.wasm")),
-    ("time", include_bytes!("../../../tools/prebuilt/time.wasm")),
-];
+/// A static has a name, by which the linker keeps it away from the data that every call reads.
+macro_rules! bundled {
+    ($name:literal) => {{
+        const BYTES: &[u8] = include_bytes!(concat!("../../../tools/prebuilt/", $name, ".wasm"));
+        static WASM: [u8; BYTES.len()] = *include_bytes!(concat!("../../../tools/prebuilt/", $name, ".wasm"));
+        ($name, &WASM)
+    }};
+}
+
+static BUILTIN: [(&str, &[u8]); 3] = [bundled!("fetch"), bundled!("fs"), bundled!("time")];
 
 /// Where the bytes of a configured source are. A relative path starts at `root`.
 pub fn source_of(source: &Source, root: &Path) -> Result<toolcell_sandbox::Source> {

@@ -80,14 +80,21 @@ impl Engine {
     pub fn new() -> Result<Self> {
         let failed =
             |error: &dyn std::fmt::Display| Error::new(Code::Limit, format!("cannot start the sandbox: {error:#}"));
+        // This engine only runs code. Compiling has one of its own, usually in another process.
         let pooled = wasmtime::Engine::new(
-            config(Layout::Roomy).allocation_strategy(InstanceAllocationStrategy::Pooling(pool())),
+            config(Layout::Roomy)
+                .enable_compiler(false)
+                .allocation_strategy(InstanceAllocationStrategy::Pooling(pool())),
         );
         let (wasmtime, layout) = match pooled {
             Ok(engine) => (engine, Layout::Roomy),
             Err(error) => {
                 tracing::debug!("no room for a pool of cells, so each is allocated on demand: {error:#}");
-                (wasmtime::Engine::new(&config(Layout::Tight)).map_err(|error| failed(&error))?, Layout::Tight)
+                (
+                    wasmtime::Engine::new(config(Layout::Tight).enable_compiler(false))
+                        .map_err(|error| failed(&error))?,
+                    Layout::Tight,
+                )
             }
         };
         let linker = crate::wasi::linker(&wasmtime).map_err(|error| failed(&error))?;

@@ -117,6 +117,7 @@ fn metadata(path: &Path) -> Result<Metadata> {
 }
 
 fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::config(format!("cannot load {}: {cause}", path.display()))
-        .hint("give the path of a built component; in a config it starts at the config's folder")
+    Error::config(format!("cannot load {}: {cause}", path.display())).hint(
+        "run `toolcell build` if it has not been built yet, or check the path, which starts at the config's folder",
+    )
 }

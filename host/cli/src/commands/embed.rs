@@ -31,7 +31,11 @@ pub async fn run(context: &Context, Args { file, manifest, output }: Args) -> Re
     let wasm = section::embed(&Source::File(file.clone()).read()?, &text)?;
 
     let output = output.unwrap_or_else(|| file.clone());
+    if output.extension().is_none_or(|extension| extension != "wasm") && output != file {
+        return Err(Error::config(format!("{} is not a .wasm file", output.display())).hint("check `--output`"));
+    }
     let failed = |cause| Error::storage(format_args!("write {}", output.display()), cause).hint("check the path");
+    fs::create_dir_all(output.parent().unwrap_or(&output)).map_err(failed)?;
     let folder = tempfile::tempdir_in(output.parent().unwrap_or(&output)).map_err(failed)?;
     let draft = folder.path().join(output.file_name().unwrap_or_default());
     fs::write(&draft, wasm).map_err(failed)?;

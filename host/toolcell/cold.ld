@@ -1,0 +1,42 @@
+/* Code and data that serving a call does not need, kept apart from the rest. Linux maps a file in
+   pieces of up to 2 MiB, so whatever lies next to code that runs is resident too. */
+SECTIONS {
+  .rodata.cold : { *(.rodata.*toolcell_gate7builtin*) }
+} INSERT BEFORE .eh_frame_hdr;
+
+SECTIONS {
+  .text.cold : {
+    /* Compiling */
+    *libcranelift_codegen-*:*(.text .text.*)
+    *libcranelift_assembler*:*(.text .text.*)
+    *libcranelift_frontend-*:*(.text .text.*)
+    *libregalloc2-*:*(.text .text.*)
+    *libwasmtime_internal_cranelift-*:*(.text .text.*)
+    *libwasmparser-*:*(.text .text.*)
+    *libwasmprinter-*:*(.text .text.*)
+    *libwasm_encoder-*:*(.text .text.*)
+    *libwit_*:*(.text .text.*)
+    *libcpp_demangle-*:*(.text .text.*)
+    *libgimli-*:*(.text .text.*)
+    *libwasm_metadata-*:*(.text .text.*)
+    /* Other commands */
+    *libtoolcell_authoring-*:*(.text .text.*)
+    *(.text.*rustyline*)
+    /* The network and the agent */
+    *libh2-*:*(.text .text.*)
+    *libhyper*:*(.text .text.*)
+    *libreqwest-*:*(.text .text.*)
+    *libring-*:*(.text .text.*)
+    *librustls*:*(.text .text.*)
+    *libwebpki-*:*(.text .text.*)
+    *libtoolcell_agent-*:*(.text .text.*)
+    *libtoolcell_models-*:*(.text .text.*)
+    /* Schemas and globs, which only some tools have */
+    *libaho_corasick-*:*(.text .text.*)
+    *libfancy_regex-*:*(.text .text.*)
+    *libjsonschema*:*(.text .text.*)
+    *(.text.*jsonschema*)
+    *libreferencing-*:*(.text .text.*)
+    *libregex*:*(.text .text.*)
+  }
+} INSERT AFTER .text;
