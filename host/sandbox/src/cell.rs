@@ -75,7 +75,11 @@ pub async fn run<T>(
     let result = drive(work(&mut store), &control, &limits, |context| uploads.poll(context)).await;
     // An unfinished body looks finished once its store is gone, so those go first.
     uploads.clear();
-    drop((store, ticking));
+    let cell = store.data_mut();
+    (cell.table, cell.files) = (ResourceTable::new(), Files::new(None));
+    let memory = cell.limiter.used();
+    engine.discard(store, memory);
+    drop(ticking);
     let last_words = voice.finish();
     let result = result.and_then(|result| result.map_err(|error| traps::explain(&error, &last_words, limits.output)));
     (control.ended().map_or(result, Err), files.into_view())

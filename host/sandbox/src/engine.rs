@@ -47,8 +47,10 @@ pub fn config(layout: Layout) -> Config {
 
 fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(MAX_CELLS).total_memories(MAX_CELLS).total_stacks(MAX_CELLS);
-    pool.total_tables(MAX_CELLS * TABLES_PER_CELL).total_core_instances(MAX_CELLS * MAX_CORE_INSTANCES);
+    // With room for the one cell that may be waiting to be wiped.
+    let cells = MAX_CELLS + MAX_MEMORIES;
+    pool.total_component_instances(cells).total_memories(cells).total_stacks(cells);
+    pool.total_tables(cells * TABLES_PER_CELL).total_core_instances(cells * MAX_CORE_INSTANCES);
     pool.max_memories_per_component(MAX_MEMORIES).max_memories_per_module(MAX_MEMORIES);
     pool.max_tables_per_component(MAX_TABLES).max_tables_per_module(MAX_TABLES).table_elements(MAX_TABLE_ELEMENTS);
     pool.max_core_instances_per_component(MAX_CORE_INSTANCES);
@@ -65,6 +67,8 @@ pub struct Engine {
     pub layout: Layout,
     pub linker: Linker<Cell>,
     pub cells: Semaphore,
+    /// Held by a spent cell until it has been wiped.
+    spare: Arc<Semaphore>,
     ticker: Arc<Ticker>,
     ticker_thread: Thread,
 }
@@ -102,7 +106,21 @@ impl Engine {
         let (shared, weak) = (ticker.clone(), wasmtime.weak());
         let thread = thread::Builder::new().name("epoch".into()).spawn(move || shared.run(&weak));
         let ticker_thread = thread.map_err(|error| failed(&error))?.thread().clone();
-        Ok(Self { wasmtime, layout, linker, cells: Semaphore::new(MAX_CELLS as usize), ticker, ticker_thread })
+        let (cells, spare) = (Semaphore::new(MAX_CELLS as usize), Arc::new(Semaphore::new(1)));
+        Ok(Self { wasmtime, layout, linker, cells, spare, ticker, ticker_thread })
+    }
+
+    /// Wipes a spent cell that used `memory` bytes. That is a good part of a short call, so a small
+    /// cell waits until its answer has left. The next call gets another cell either way.
+    pub fn discard(&self, store: wasmtime::Store<Cell>, memory: u64) {
+        const SMALL: u64 = 4 << 20;
+        if let Some(place) = self.spare.clone().try_acquire_owned().ok().filter(|_| memory <= SMALL) {
+            let spent = (store, place);
+            tokio::spawn(async move {
+                tokio::task::yield_now().await;
+                drop(spent);
+            });
+        }
     }
 
     /// Keeps the epoch ticking until the guard is dropped.

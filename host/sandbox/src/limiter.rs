@@ -21,6 +21,10 @@ impl Limiter {
         (self.cap.saturating_sub(self.used) >> 16).saturating_sub(1).try_into().unwrap_or(u32::MAX)
     }
 
+    pub fn used(&self) -> u64 {
+        self.used
+    }
+
     /// Traps rather than refuse, so that the guest cannot swallow it.
     fn take(&mut self, bytes: usize) -> wasmtime::Result<()> {
         self.used = self.used.saturating_add(bytes as u64);

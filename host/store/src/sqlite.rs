@@ -60,7 +60,7 @@ fn set_up(connection: &Connection) -> rusqlite::Result<usize> {
         connection.execute_batch("PRAGMA journal_mode = WAL")?;
     }
     connection
-        .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")?;
+        .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -128; PRAGMA journal_size_limit = 8388608")?;
     for (from, migration) in MIGRATIONS.iter().enumerate().skip(version) {
         connection
             .execute_batch(&format!("BEGIN IMMEDIATE; {migration} PRAGMA user_version = {}; COMMIT", from + 1))?;
