@@ -63,6 +63,7 @@ pub async fn run<T>(
     let cell =
         Cell { wasi, table, context, env, denials, files: files.clone(), requests, voice: voice.clone(), limiter };
 
+    engine.spent.wipe();
     let mut store = Store::new(&engine.wasmtime, cell);
     store.limiter(|cell| &mut cell.limiter);
     store.set_max_component_handles(4 * MAX_HANDLES);
@@ -78,7 +79,7 @@ pub async fn run<T>(
     let cell = store.data_mut();
     (cell.table, cell.files) = (ResourceTable::new(), Files::new(None));
     let memory = cell.limiter.used();
-    engine.discard(store, memory);
+    engine.spent.wipe_soon(store, memory);
     drop(ticking);
     let last_words = voice.finish();
     let result = result.and_then(|result| result.map_err(|error| traps::explain(&error, &last_words, limits.output)));

@@ -11,6 +11,7 @@ use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 use crate::cell::Cell;
+use crate::spent::Spent;
 
 /// Cells that run at once; further calls queue.
 pub const MAX_CELLS: u32 = 128;
@@ -67,8 +68,7 @@ pub struct Engine {
     pub layout: Layout,
     pub linker: Linker<Cell>,
     pub cells: Semaphore,
-    /// Held by a spent cell until it has been wiped.
-    spare: Arc<Semaphore>,
+    pub spent: Spent,
     ticker: Arc<Ticker>,
     ticker_thread: Thread,
 }
@@ -106,21 +106,8 @@ impl Engine {
         let (shared, weak) = (ticker.clone(), wasmtime.weak());
         let thread = thread::Builder::new().name("epoch".into()).spawn(move || shared.run(&weak));
         let ticker_thread = thread.map_err(|error| failed(&error))?.thread().clone();
-        let (cells, spare) = (Semaphore::new(MAX_CELLS as usize), Arc::new(Semaphore::new(1)));
-        Ok(Self { wasmtime, layout, linker, cells, spare, ticker, ticker_thread })
-    }
-
-    /// Wipes a spent cell that used `memory` bytes. That is a good part of a short call, so a small
-    /// cell waits until its answer has left. The next call gets another cell either way.
-    pub fn discard(&self, store: wasmtime::Store<Cell>, memory: u64) {
-        const SMALL: u64 = 4 << 20;
-        if let Some(place) = self.spare.clone().try_acquire_owned().ok().filter(|_| memory <= SMALL) {
-            let spent = (store, place);
-            tokio::spawn(async move {
-                tokio::task::yield_now().await;
-                drop(spent);
-            });
-        }
+        let (cells, spent) = (Semaphore::new(MAX_CELLS as usize), Spent::default());
+        Ok(Self { wasmtime, layout, linker, cells, spent, ticker, ticker_thread })
     }
 
     /// Keeps the epoch ticking until the guard is dropped.

@@ -15,6 +15,7 @@ mod limiter;
 mod plain;
 mod sdk;
 mod source;
+mod spent;
 mod trace;
 mod traps;
 mod wasi;

@@ -38,4 +38,4 @@ pub use grants::{Grants, Spec};
 pub use locate::{granted_path, opens_credentials, real_path};
 pub use types::{Entry, Errno, Fault, Handle, Kind, Open, Stat};
 pub use undo::undo;
-pub use view::View;
+pub use view::{MAX_READ, View};

@@ -22,7 +22,7 @@ const MAX_HANDLES: usize = 1024;
 /// cells together stay far below the process's limit.
 const MAX_DESCRIPTORS: usize = 4;
 /// Bytes in one read.
-const MAX_READ: usize = 1 << 20;
+pub const MAX_READ: usize = 1 << 20;
 /// Entries in one folder.
 const MAX_ENTRIES: usize = 250_000;
 
@@ -291,7 +291,7 @@ impl View {
         Ok(entries)
     }
 
-    /// Up to `len` bytes, and maybe fewer than there are. None means the end of the file.
+    /// Up to `len` bytes, and at most [`MAX_READ`]. Fewer than that means the end of the file.
     pub fn read(&mut self, handle: Handle, offset: u64, len: usize) -> Result<Vec<u8>, Fault> {
         let buffer = |size: u64| vec![0; size.saturating_sub(offset).min(len.min(MAX_READ) as u64) as usize];
         let (real, meta) = match self.opened(handle)? {

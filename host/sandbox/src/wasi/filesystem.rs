@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use toolcell_core::{Code, Error};
-use toolcell_effects::files::{Entry, Errno, Fault, Handle, Kind, Open, Stat, View};
+use toolcell_effects::files::{Entry, Errno, Fault, Handle, Kind, MAX_READ, Open, Stat, View};
 use wasmtime::component::Resource;
 use wasmtime_wasi::p2::bindings::clocks::wall_clock::Datetime;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
@@ -144,7 +144,7 @@ impl types::HostDescriptor for Cell {
 
     async fn read(&mut self, fd: Fd, length: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
         let bytes = self.on(&fd, |view, file| view.read(file, offset, length.try_into().unwrap_or(usize::MAX)))?;
-        let at_end = bytes.is_empty() && length > 0;
+        let at_end = (bytes.len() as u64) < length.min(MAX_READ as u64);
         Ok((bytes, at_end))
     }
 
