@@ -124,6 +124,9 @@ fn checksum_for(path: &std::path::Path) -> crc32fast::Hasher {
 /// since most of a large component's code is never needed in memory.
 fn checked(path: &std::path::Path) -> io::Result<(File, u64)> {
     let mut file = File::open(path)?;
+    // Reading ahead would cache it in large pieces; see `write`.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random);
     let about = file.metadata()?;
     let length = about.len().checked_sub(4).ok_or(io::ErrorKind::InvalidData)?;
     let (mut checksum, mut reader) = (checksum_for(path), BufReader::with_capacity(64 << 10, (&file).take(length)));
