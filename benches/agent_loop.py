@@ -85,7 +85,7 @@ class Project:
         """Bytes of the whole store: journal, audit chain and indexes."""
         with closing(sqlite3.connect(next(self.folder.glob("state/**/toolcell.db")))) as store:
             pages, size = (store.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
-        return pages * size
+        return int(pages * size)
 
 
 def main() -> None:

@@ -58,8 +58,8 @@ def number(value: Decimal | None) -> str:
 
 def rate(price: Decimal | TieredPrices | None, above: int) -> Decimal | None:
     if not isinstance(price, TieredPrices):
-        return price
-    return [price.base, *(tier.price for tier in price.tiers if tier.start <= above)][-1]
+        return None if price is None else Decimal(price)
+    return Decimal([price.base, *(tier.price for tier in price.tiers if tier.start <= above)][-1])
 
 
 def dearest_today(model: ModelInfo) -> ModelPrice:
