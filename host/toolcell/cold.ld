@@ -5,6 +5,8 @@ SECTIONS {
 } INSERT BEFORE .eh_frame_hdr;
 
 SECTIONS {
+  /* The one part of the parser that every start uses. */
+  .text.warm : { *(.text.*6Parser12is_component* .text.*6Parser12is_core_wasm*) }
   .text.cold : {
     /* Compiling */
     *libcranelift_codegen-*:*(.text .text.*)
@@ -19,8 +21,7 @@ SECTIONS {
     *libcpp_demangle-*:*(.text .text.*)
     *libgimli-*:*(.text .text.*)
     *libwasm_metadata-*:*(.text .text.*)
-    /* Other commands */
-    *libtoolcell_authoring-*:*(.text .text.*)
+    /* Line editing */
     *(.text.*rustyline*)
     /* The network and the agent */
     *libh2-*:*(.text .text.*)
@@ -39,4 +40,4 @@ SECTIONS {
     *libreferencing-*:*(.text .text.*)
     *libregex*:*(.text .text.*)
   }
-} INSERT AFTER .text;
+} INSERT AFTER .plt;
