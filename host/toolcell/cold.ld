@@ -5,8 +5,11 @@ SECTIONS {
 } INSERT BEFORE .eh_frame_hdr;
 
 SECTIONS {
-  /* The one part of the parser that every start uses. */
-  .text.warm : { *(.text.*6Parser12is_component* .text.*6Parser12is_core_wasm*) }
+  /* The part of the parser that every start uses, and the generic code that crates share. */
+  .text.warm : {
+    *(.text.*6Parser12is_component* .text.*6Parser12is_core_wasm*)
+    *(.text.*grow_one* .text.*finish_grow* .text.*reserve_rehash* .text.*do_reserve_and_handle* .text.*drop_slow*)
+  }
   .text.cold : {
     /* Compiling */
     *libcranelift_codegen-*:*(.text .text.*)

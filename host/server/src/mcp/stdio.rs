@@ -26,13 +26,14 @@ const BUFFER: usize = 64 << 10;
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+type Writing = JoinHandle<io::Result<()>>;
 
 pub struct Stdio {
     input: BufReader<Reader>,
     line: Line,
     /// Cancelled at the end of the input.
     ended: CancellationToken,
-    output: Option<(mpsc::UnboundedSender<Vec<u8>>, JoinHandle<io::Result<()>>)>,
+    output: Option<(mpsc::UnboundedSender<Vec<u8>>, Writing)>,
     backlog: Arc<AtomicUsize>,
 }
 
