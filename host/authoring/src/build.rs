@@ -97,7 +97,9 @@ impl Built {
             return Ok(bytes.len());
         }
         let mut draft = tempfile::Builder::new();
-        let draft = draft.permissions(Permissions::from_mode(0o666)).tempfile_in(output.parent().unwrap_or(output));
+        let folder = output.parent().unwrap_or(output);
+        let draft = std::fs::create_dir_all(folder)
+            .and_then(|()| draft.permissions(Permissions::from_mode(0o666)).tempfile_in(folder));
         let written = draft.and_then(|mut draft| draft.write_all(&bytes).and_then(|()| Ok(draft.persist(output)?)));
         written.map(|_| bytes.len()).map_err(|cause| file_error("write", output, cause))
     }
