@@ -90,6 +90,13 @@ impl Requests {
     }
 }
 
+/// An open upload refers to its own list, so a cancelled call would otherwise leak it.
+impl Drop for Requests {
+    fn drop(&mut self) {
+        self.hooks.uploads.clear();
+    }
+}
+
 impl WasiHttpView for Cell {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         WasiHttpCtxView { hooks: &mut self.requests.hooks, table: &mut self.table, ctx: &mut self.requests.context }
