@@ -99,7 +99,9 @@ fn a_secret_reaches_its_destination_and_nothing_else() {
         (&format!("Bearer {TOKEN}"), None)
     );
     assert_eq!(seen[2].path, format!("/query?key={TOKEN}"));
-    let stored = String::from_utf8_lossy(&std::fs::read(project.home.join("toolcell.db")).unwrap()).into_owned();
+    let files =
+        ["toolcell.db", "toolcell.db-wal"].map(|name| std::fs::read(project.home.join(name)).unwrap_or_default());
+    let stored = String::from_utf8_lossy(&files.concat()).into_owned();
     assert_has(&stored, "/query");
     for text in [&reply.stdout, &reply.stderr, &stored] {
         assert!(!text.contains("0123456789") && !text.contains("9876543210"));

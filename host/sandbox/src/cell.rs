@@ -78,10 +78,12 @@ pub async fn run<T>(
     uploads.clear();
     let cell = store.data_mut();
     (cell.table, cell.files) = (ResourceTable::new(), Files::new(None));
+    // A cell that waits to be wiped must not keep the gate, and with it the store, from closing.
+    cell.requests.hang_up();
+    let last_words = voice.finish();
     let memory = cell.limiter.used();
     engine.spent.wipe_soon(store, memory);
     drop(ticking);
-    let last_words = voice.finish();
     let result = result.and_then(|result| result.map_err(|error| traps::explain(&error, &last_words, limits.output)));
     (control.ended().map_or(result, Err), files.into_view())
 }

@@ -85,6 +85,11 @@ impl Requests {
         Self { context, hooks: Hooks { cap, sent: 0, bodies: 0, control, host, uploads } }
     }
 
+    /// Lets go of the host.
+    pub fn hang_up(&mut self) {
+        self.hooks.host = None;
+    }
+
     pub fn uploads(&self) -> Uploads {
         self.hooks.uploads.clone()
     }

@@ -133,13 +133,14 @@ impl Voice {
         self.0.lock().excerpts[1].text()
     }
 
-    /// Logs what was printed, and returns both ends of stderr.
+    /// Logs what was printed, lets go of the host, and returns both ends of stderr.
     pub fn finish(&self) -> String {
-        let state = self.0.lock();
+        let mut state = self.0.lock();
         let [out, err] = state.excerpts.each_ref().map(Excerpt::text);
         for (name, text) in [("stdout", &out), ("stderr", &err)].into_iter().filter(|(_, text)| !text.is_empty()) {
             state.tell(Notice::Log { level: Level::Debug, message: format!("{name}: {}", text.trim_end()) });
         }
+        state.host = None;
         err
     }
 }
