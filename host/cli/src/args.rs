@@ -86,6 +86,18 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<calls::Command>,
     },
+    #[command(flatten)]
+    Distribute(crate::distribute::Command),
+    #[command(flatten)]
+    Memory(crate::memory::Command),
+    #[command(flatten)]
+    Data(crate::data::Command),
+    #[command(flatten)]
+    Eval(crate::eval::Command),
+    #[command(flatten)]
+    Serve(crate::serve::Command),
+    #[command(flatten)]
+    Policy(crate::policy::Command),
     /// Read or verify the record of every call
     #[command(subcommand)]
     Audit(audit::Command),

@@ -4,7 +4,13 @@ mod agent;
 mod args;
 mod commands;
 mod context;
+mod data;
+mod distribute;
+mod eval;
+mod memory;
 mod output;
+mod policy;
+mod serve;
 mod terminal;
 
 use std::process::ExitCode;
@@ -80,6 +86,12 @@ fn run(cli: Cli) -> Result<Exit> {
 async fn dispatch(context: &Context, command: Command) -> Result<Exit> {
     match command {
         Command::Agent(command) => agent::run(context, command).await,
+        Command::Data(command) => data::run(context, command).await,
+        Command::Distribute(command) => distribute::run(context, command).await,
+        Command::Eval(command) => eval::run(context, command).await,
+        Command::Memory(command) => memory::run(context, command).await,
+        Command::Policy(command) => policy::run(context, command).await,
+        Command::Serve(command) => serve::run(context, command).await,
         Command::Call(args) => commands::call::run(context, args).await,
         Command::Tools => commands::tools::list(context).await,
         Command::Inspect { file } => commands::tools::inspect(context, file).await,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::text::one_line;
-use crate::{Approver, Denial, Effect, Output, Result};
+use crate::{Approver, Denial, Effect, Identity, Output, Result};
 
 /// A tool as callers and models see it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,7 +36,10 @@ pub struct Call {
     pub arguments: Value,
     /// Makes the call happen at most once. Keys belong to a project and a caller.
     pub key: Option<String>,
+    /// Who owns the call's key, questions and record.
     pub caller: String,
+    /// Set by a server for a caller that it has verified.
+    pub identity: Option<Arc<Identity>>,
     /// The agent run that the call is part of.
     pub run_id: Option<String>,
     /// Answers every question with yes.
@@ -59,6 +62,7 @@ impl Call {
             arguments: with_whole_numbers(arguments),
             key: None,
             caller: Self::LOCAL.into(),
+            identity: None,
             run_id: None,
             yes: false,
             dry_run: false,

@@ -11,6 +11,7 @@ mod digest;
 mod env;
 mod error;
 pub mod http_rule;
+mod identity;
 pub mod manifest;
 pub mod policy;
 pub mod schema;
@@ -23,6 +24,7 @@ pub use denial::{Denial, Denials};
 pub use digest::Digest;
 pub use env::{Env, ProxySetting};
 pub use error::{Code, Error, Result};
+pub use identity::Identity;
 pub use manifest::Effect;
 
 /// Marks a step that a crash must not break. With the test-only `crash-points` feature, the

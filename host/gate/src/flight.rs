@@ -20,6 +20,7 @@ pub struct Flight {
     /// The arguments as JSON.
     pub arguments: Arc<str>,
     pub key: Option<Key>,
+    pub identity: Option<Arc<toolcell_core::Identity>>,
     pub yes: bool,
     pub approver: Option<Arc<dyn Approver>>,
     pub observer: Option<Arc<dyn Observer>>,

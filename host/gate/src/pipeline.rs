@@ -74,6 +74,7 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
                 tool,
                 entry: entry.clone(),
                 arguments: arguments.clone(),
+                identity: call.identity,
                 yes: call.yes,
                 approver: call.approver,
                 observer: call.observer,

@@ -1,7 +1,17 @@
 //! The tables. A released migration never changes: add a new one.
 
 /// Entry `n` takes a store from version `n` to version `n + 1`.
-pub const MIGRATIONS: &[&str] = &[V1];
+pub const MIGRATIONS: &[&str] = &[V1, V2];
+
+const V2: &str = concat!(
+    include_str!("schema/v2/audit.sql"),
+    include_str!("schema/v2/callers.sql"),
+    include_str!("schema/v2/data.sql"),
+    include_str!("schema/v2/distribution.sql"),
+    include_str!("schema/v2/evals.sql"),
+    include_str!("schema/v2/memory.sql"),
+    include_str!("schema/v2/runs.sql"),
+);
 
 const V1: &str = "
 -- `hash` covers `seq`, `entry` and the hash before. `salt` and `arguments` are the deletable payload.

@@ -1,0 +1,13 @@
+//! The commands that publish, find and install tools.
+
+use toolcell_core::Result;
+
+use crate::Exit;
+use crate::context::Context;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+pub async fn run(_context: &Context, command: Command) -> Result<Exit> {
+    match command {}
+}

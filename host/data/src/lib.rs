@@ -1,0 +1,1 @@
+//! Database connections that toolcell holds for its tools.

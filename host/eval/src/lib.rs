@@ -1,0 +1,1 @@
+//! Scores an agent against a file of cases.

@@ -1,0 +1,1 @@
+//! Memories and triples that can be rolled back.

@@ -1,0 +1,1 @@
+//! Signed tools on OCI registries, and marketplace indexes.

@@ -1,0 +1,1 @@
+//! Clients for tools and agents that run elsewhere.

@@ -1,0 +1,1 @@
+//! From a project to its agents: the one wiring that every front end uses.

@@ -1,0 +1,1 @@
+//! The ceiling bounds every config.

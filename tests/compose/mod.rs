@@ -1,0 +1,1 @@
+//! Planners, teams, hooks and guardrails.

@@ -1,0 +1,1 @@
+//! Database connections and data agents.

@@ -1,0 +1,1 @@
+//! Publishing, installing and marketplaces.

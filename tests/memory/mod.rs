@@ -1,0 +1,1 @@
+//! Memories, and rolling them back.

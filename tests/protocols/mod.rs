@@ -1,0 +1,1 @@
+//! MCP over HTTP, A2A and the OpenAI routes.
