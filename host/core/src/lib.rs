@@ -1,7 +1,9 @@
-//! The vocabulary of toolcell: config, manifests, policy, calls and errors. Pure: no I/O.
+//! The vocabulary of toolcell: config, manifests, policy, calls and errors. Its only I/O is to read
+//! the ceilings and the time zone.
 
 pub mod access;
 mod call;
+pub mod ceiling;
 pub mod command;
 pub mod config;
 mod confirm;
@@ -16,6 +18,7 @@ pub mod manifest;
 pub mod policy;
 pub mod schema;
 pub mod text;
+pub mod time;
 
 pub use call::{Action, Call, Cancel, Level, Notice, Observer, Outcome, ToolInfo, Toolbox};
 pub use confirm::{Answer, Approver, Question, Subject};

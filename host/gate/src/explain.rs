@@ -88,8 +88,8 @@ impl Inquiry<'_> {
         let verdict = &self.tool.verdict;
         let (decision, key, allow) = match verdict {
             Verdict::Denied(_) => (Decision::Deny, "deny", None),
-            Verdict::NotAllowed => (Decision::Deny, "allow", Some(format!("allow = [\"{}\"]", self.tool.info.name))),
-            Verdict::Confirm(_) => (Decision::Allow, "confirm", None),
+            Verdict::NotAllowed(_) => (Decision::Deny, "allow", Some(format!("allow = [\"{}\"]", self.tool.info.name))),
+            Verdict::Confirm(_) | Verdict::SecondPerson(_) => (Decision::Allow, "confirm", None),
             Verdict::Approved(_) => (Decision::Allow, "approve", None),
             Verdict::Allowed(_) => (Decision::Allow, "allow", None),
         };

@@ -1,8 +1,10 @@
 //! What of an edited config can be in force while the rest waits to be trusted.
 
+use std::collections::BTreeMap;
+
 use super::{Config, Section};
 use crate::access::{Access, Paths};
-use crate::policy::{NameGlob, Policy};
+use crate::policy::{NameGlob, Policy, Rules};
 
 impl Config {
     /// All that this config takes away from `old`, and nothing that goes beyond `trusted`.
@@ -34,11 +36,29 @@ fn stricter(a: &Policy, b: &Policy) -> Policy {
         };
         [covered(a, b), covered(b, a)].concat()
     };
+    let tables = |a: &BTreeMap<String, Rules>, b: &BTreeMap<String, Rules>| {
+        let both = |name: &String| {
+            let [a, b] = [a, b].map(|tables| tables.get(name).cloned().unwrap_or_default());
+            let rules = Rules {
+                allow: common(&a.allow, &b.allow),
+                approve: common(&a.approve, &b.approve),
+                deny: [a.deny, b.deny].concat(),
+                confirm: [a.confirm, b.confirm].concat(),
+                second_person: [a.second_person, b.second_person].concat(),
+            };
+            (name.clone(), rules)
+        };
+        a.keys().chain(b.keys()).map(both).collect()
+    };
     Policy {
         allow: common(&a.allow, &b.allow),
         approve: common(&a.approve, &b.approve),
         deny: [&a.deny[..], &b.deny].concat(),
         confirm: [&a.confirm[..], &b.confirm].concat(),
+        second_person: [&a.second_person[..], &b.second_person].concat(),
+        users: tables(&a.users, &b.users),
+        groups: tables(&a.groups, &b.groups),
+        has_approve: a.has_approve || b.has_approve,
     }
 }
 
