@@ -1,6 +1,9 @@
 //! A throwaway project, the real binary, and the servers and clients that tests put around it.
 
 pub mod mcp;
+#[cfg(feature = "counterparts")]
+#[allow(dead_code)]
+pub mod postgres;
 pub mod server;
 pub mod terminal;
 

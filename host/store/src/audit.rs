@@ -87,7 +87,7 @@ pub struct Head {
 }
 
 impl Head {
-    fn then(self, entry: &str) -> Self {
+    pub(crate) fn then(self, entry: &str) -> Self {
         let seq = self.seq.saturating_add(1);
         Self { seq, hash: Digest::of_parts(&[&self.hash.0, &seq.to_le_bytes(), entry.as_bytes()]) }
     }
@@ -113,11 +113,14 @@ impl Store {
         }
         let (salt, arguments) = (arguments.map(|_| salt.to_vec()), arguments.filter(|a| a.len() <= MAX_KEPT_ARGUMENTS));
         let entry = json(&entry)?;
+        if self.is_shared() {
+            return self.post(&entry, salt, arguments, along).await;
+        }
         let mut known = self.head.lock().await;
         loop {
             let before = match known.take() {
                 Some(head) => head,
-                None => self.head().await?,
+                None => self.chained_head().await?,
             };
             let head = before.then(&entry);
             let insert = sql!(
@@ -137,7 +140,13 @@ impl Store {
         }
     }
 
+    /// The end of the chain. Whoever reads `audit` asks for this first, since it brings the chain up to date.
     pub async fn head(&self) -> Result<Head> {
+        self.chain().await?;
+        self.chained_head().await
+    }
+
+    pub(crate) async fn chained_head(&self) -> Result<Head> {
         let last = self.query_one(sql!("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1")).await?;
         match last {
             Some(row) if row.int(0)? == i64::MAX => Err(broken(i64::MAX, "its number is out of range")),

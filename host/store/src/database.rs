@@ -1,6 +1,6 @@
 //! The little that the store needs from a database.
 
-use std::any::Any;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -15,6 +15,11 @@ pub trait Database: Send + Sync {
     async fn try_lock(&self, name: &str) -> Result<Option<Lock>>;
 
     async fn is_locked(&self, name: &str) -> Result<bool>;
+
+    /// Where it is, if it is one that several machines share.
+    fn server(&self) -> Option<&crate::postgres::Settings> {
+        None
+    }
 }
 
 /// What a finished write survives.
@@ -26,8 +31,23 @@ pub enum Durability {
     Machine,
 }
 
-/// Held until it is dropped or its process dies.
-pub struct Lock(#[expect(dead_code, reason = "kept for its drop")] pub(crate) Box<dyn Any + Send + Sync>);
+/// Held until it is dropped or its process dies. On a shared store, a process that stalls loses it too.
+pub struct Lock(pub(crate) Box<dyn Held>);
+
+pub(crate) trait Held: Send + Sync {
+    /// `None` for a lock that a live process cannot lose.
+    fn fence(&self) -> Option<Fence> {
+        None
+    }
+}
+
+/// Two ways to fail once a lock is lost.
+pub(crate) struct Fence {
+    /// In the database, as part of a transaction.
+    pub statement: Statement,
+    /// By this machine's clock.
+    pub check: Arc<dyn Fn() -> Result<()> + Send + Sync>,
+}
 
 /// SQL with `$1`-style parameters.
 #[derive(Clone, Debug)]

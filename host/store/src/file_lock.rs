@@ -10,6 +10,8 @@ pub struct FileLock {
     _file: File,
 }
 
+impl crate::database::Held for FileLock {}
+
 impl FileLock {
     pub fn try_take(path: PathBuf) -> io::Result<Option<Self>> {
         loop {

@@ -6,9 +6,12 @@ pub mod approvals;
 pub mod audit;
 pub mod commits;
 mod database;
+mod fenced;
 mod file_lock;
+mod inbox;
 pub mod keys;
 mod limits;
+pub mod postgres;
 pub mod requests;
 pub mod runs;
 mod schema;
@@ -18,16 +21,21 @@ mod trust;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use database::{Database, Durability, Lock, Row, Statement, Value};
 use serde::Serialize;
 use toolcell_core::{Error, Result};
 
-/// A handle on the store. Clones share one connection.
+/// A handle on the store. Clones share their connections.
 #[derive(Clone)]
 pub struct Store {
     db: Arc<dyn Database>,
+    /// The same, without any [fence](Self::under).
+    whole: Arc<dyn Database>,
+    /// Whether a task is about to empty the inbox.
+    chaining: Arc<AtomicBool>,
     /// The end of the audit chain as last seen. Another process may have moved it since.
     head: Arc<tokio::sync::Mutex<Option<audit::Head>>>,
 }
@@ -35,7 +43,16 @@ pub struct Store {
 impl Store {
     /// Opens or creates the SQLite store in `folder`, which several processes may share.
     pub fn open(folder: &Path) -> Result<Self> {
-        Ok(Self { db: Arc::new(sqlite::Sqlite::open(folder)?), head: Arc::default() })
+        Ok(Self::on(Arc::new(sqlite::Sqlite::open(folder)?)))
+    }
+
+    fn on(db: Arc<dyn Database>) -> Self {
+        Self { whole: db.clone(), db, head: Arc::default(), chaining: Arc::default() }
+    }
+
+    /// Whether it is on a server, and so other machines may be using it.
+    pub fn is_shared(&self) -> bool {
+        self.db.server().is_some()
     }
 
     /// Takes a named lock unless somebody, in any process, holds it. A dead owner holds nothing.

@@ -1,7 +1,21 @@
 //! The tables. A released migration never changes: add a new one.
 
+/// One step. `both` is written for SQLite, in the words that the PostgreSQL store translates.
+pub struct Migration {
+    pub both: &'static str,
+    pub sqlite: &'static str,
+    pub postgres: &'static str,
+}
+
 /// Entry `n` takes a store from version `n` to version `n + 1`.
-pub const MIGRATIONS: &[&str] = &[V1, V2];
+pub const MIGRATIONS: &[Migration] = &[
+    Migration { both: V1, sqlite: "", postgres: include_str!("schema/v1_postgres.sql") },
+    Migration {
+        both: V2,
+        sqlite: include_str!("schema/v2/memory_sqlite.sql"),
+        postgres: include_str!("schema/v2/memory_postgres.sql"),
+    },
+];
 
 const V2: &str = concat!(
     include_str!("schema/v2/audit.sql"),

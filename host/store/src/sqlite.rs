@@ -13,7 +13,7 @@ use rusqlite::{Connection, ErrorCode};
 use toolcell_core::{Code, Digest, Error, Result};
 
 use crate::file_lock::FileLock;
-use crate::schema::MIGRATIONS;
+use crate::schema::{MIGRATIONS, Migration};
 use crate::{Database, Durability, Lock, Row, Statement, Value};
 
 /// How long we wait for another process to finish its write.
@@ -51,6 +51,38 @@ impl Sqlite {
     }
 }
 
+/// A store as it stands, for copying. Nobody can write to it meanwhile.
+pub struct Snapshot {
+    connection: Mutex<Connection>,
+    file: PathBuf,
+}
+
+impl Snapshot {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let Sqlite { file, .. } = Sqlite::open(folder)?;
+        let connection = Connection::open(&file).map_err(|error| explain(&file, &error))?;
+        connection.execute_batch("BEGIN IMMEDIATE").map_err(|error| explain(&file, &error))?;
+        Ok(Self { connection: connection.into(), file })
+    }
+
+    #[expect(clippy::await_holding_lock, reason = "one thread has it, and does nothing else")]
+    pub async fn each(&self, select: &str, mut visit: impl AsyncFnMut(Row) -> Result<()>) -> Result<()> {
+        let (connection, failed) = (self.connection.lock(), |error| explain(&self.file, &error));
+        let mut statement = connection.prepare(select).map_err(failed)?;
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next().map_err(failed)? {
+            visit(read(row).map_err(failed)?).await?;
+        }
+        Ok(())
+    }
+
+    /// The highest number that a table has ever given a row, if it uses none twice.
+    pub fn last_number(&self, table: &str) -> Result<i64> {
+        let select = "SELECT COALESCE(MAX(seq), 0) FROM sqlite_sequence WHERE name = ?";
+        self.connection.lock().query_row(select, [table], |row| row.get(0)).map_err(|error| explain(&self.file, &error))
+    }
+}
+
 /// Returns the version that the file had.
 fn set_up(connection: &Connection) -> rusqlite::Result<usize> {
     connection.busy_timeout(PATIENCE)?;
@@ -61,9 +93,9 @@ fn set_up(connection: &Connection) -> rusqlite::Result<usize> {
     }
     connection
         .execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -128; PRAGMA journal_size_limit = 8388608")?;
-    for (from, migration) in MIGRATIONS.iter().enumerate().skip(version) {
+    for (from, Migration { both, sqlite, .. }) in MIGRATIONS.iter().enumerate().skip(version) {
         connection
-            .execute_batch(&format!("BEGIN IMMEDIATE; {migration} PRAGMA user_version = {}; COMMIT", from + 1))?;
+            .execute_batch(&format!("BEGIN IMMEDIATE; {both} {sqlite} PRAGMA user_version = {}; COMMIT", from + 1))?;
     }
     // From here on `run` does the waiting, without blocking a thread.
     connection.busy_timeout(Duration::ZERO)?;
@@ -143,16 +175,19 @@ fn each(connection: &Connection, batch: &[Statement]) -> rusqlite::Result<Option
                 Value::Blob(bytes) => statement.raw_bind_parameter(index, bytes),
             }?;
         }
-        let width = statement.column_count();
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
-            found.push(Row((0..width).map(|column| row.get_ref(column).map(owned)).collect::<Result<_, _>>()?));
+            found.push(read(row)?);
         }
         if *is_guard && connection.changes() == 0 {
             return Ok(None);
         }
     }
     Ok(Some(found))
+}
+
+fn read(row: &rusqlite::Row) -> rusqlite::Result<Row> {
+    (0..row.as_ref().column_count()).map(|column| row.get_ref(column).map(owned)).collect::<Result<_, _>>().map(Row)
 }
 
 fn owned(value: ValueRef) -> Value {
