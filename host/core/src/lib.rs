@@ -19,6 +19,7 @@ pub mod policy;
 pub mod schema;
 pub mod text;
 pub mod time;
+pub mod trace;
 
 pub use call::{Action, Call, Cancel, Level, Notice, Observer, Outcome, ToolInfo, Toolbox};
 pub use confirm::{Answer, Approver, Question, Subject};

@@ -31,6 +31,7 @@ pub use project::Project;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use toolcell_core::text::harmless;
+use toolcell_core::trace::{Ending, Span, Work};
 use toolcell_core::{Call, Code, Error, Outcome, Result, ToolInfo, Toolbox};
 use toolcell_effects::http::Network;
 use toolcell_effects::secrets::Secrets;
@@ -122,10 +123,14 @@ impl Toolbox for Gate {
         // The call goes on without this future if need be, so that it always reaches the record.
         let _stop_when_dropped = stop.drop_guard_ref();
         let mut work = std::pin::pin!(async {
-            workers::run(pipeline::run(self.clone(), call, stop.clone())).await.unwrap_or_else(|| {
+            let span = Span::begin(Work::Tool { name: &call.tool });
+            let done = span.over(std::pin::pin!(workers::run(pipeline::run(self.clone(), call, stop.clone())))).await;
+            let outcome = done.unwrap_or_else(|| {
                 let error = Error::new(Code::Trap, "the call failed inside toolcell").hint("please report this");
                 Outcome::new(toolcell_store::new_id(), Err(error))
-            })
+            });
+            span.end(|| Ending::of_call(&outcome));
+            outcome
         });
         if let Some(cancel) = cancel {
             tokio::select! {

@@ -21,6 +21,7 @@ pub async fn run<T: Send + 'static>(work: impl Future<Output = T> + Send + 'stat
     if let Poll::Ready(done) = futures::poll!(tokio::task::unconstrained(&mut work)) {
         return done.ok();
     }
+    let work = toolcell_core::trace::carried(work);
     WORKERS.as_ref().map_or_else(Handle::current, |workers| workers.handle().clone()).spawn(work).await.ok()?.ok()
 }
 

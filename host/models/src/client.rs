@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolcell_core::config::Span;
+use toolcell_core::trace::{self, Ending, Tokens, Work};
 
 use crate::salvage::Salvage;
 use crate::{
@@ -255,13 +256,32 @@ async fn attempt(
 ) -> Result<Reply, Failure> {
     let mut on_delta = |delta: Delta<'_>| listener(Event::Delta(delta));
     let mut attempt = Attempt::new(&mut on_delta);
-    let result = within(limit, model.complete(request, &mut attempt)).await;
+    let span = trace::Span::begin(Work::Model { name: &model.info().name });
+    let result = within(limit, span.over(model.complete(request, &mut attempt))).await;
     let (usage, cost) = (attempt.usage, cost(model.info(), attempt.cost, attempt.usage));
+    span.end(|| ending(result.as_ref().map(|done| done.stop), usage, cost));
     let model = model.info().name.clone();
     match result {
         Ok(done) => Ok(Reply { model, turn: done.turn, stop: done.stop, usage, cost, discarded: Vec::new() }),
         Err(failure) => Err(Failure { model, usage, cost, ..failure }),
     }
+}
+
+fn ending(result: Result<Stop, &Failure>, usage: Option<Usage>, cost: Option<f64>) -> Ending {
+    let finish = result.ok().map(|stop| match stop {
+        Stop::End | Stop::Pause => "stop",
+        Stop::ToolCalls => "tool_call",
+        Stop::Length => "length",
+        Stop::Refusal => "content_filter",
+    });
+    let tokens = usage.map(|usage| Tokens {
+        input: usage.input_tokens,
+        output: usage.output_tokens,
+        cache_read: usage.cache_read_tokens,
+        cache_write: usage.cache_write_tokens,
+        reasoning: usage.reasoning_tokens,
+    });
+    Ending { error: result.err().map(|failure| failure.reason.to_string()), finish, tokens, cost, ..Ending::default() }
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -158,6 +158,9 @@ impl Endpoint {
             url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
         }
         headers.entry("content-type").or_insert(HeaderValue::from_static("application/json"));
+        for (name, value) in toolcell_core::trace::headers() {
+            headers.extend(HeaderValue::try_from(value).map(|value| (HeaderName::from_static(name), value)));
+        }
         if api == Api::Anthropic {
             headers.entry("anthropic-version").or_insert(HeaderValue::from_static(ANTHROPIC_VERSION));
         }

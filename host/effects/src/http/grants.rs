@@ -97,6 +97,10 @@ impl Grants {
         let Outgoing { method, url, headers, body, is_write, route, secrets, .. } = request;
         let (method, mut headers) = head(&method, &headers, body.len(), idempotency_key)
             .map_err(|cause| SendError::Refused(Refusal::Malformed(cause.to_string())))?;
+        // Not `tracestate`, which is the caller's text and was shown to nobody.
+        if let Some(Ok(parent)) = toolcell_core::trace::current().map(|parent| parent.to_string().parse()) {
+            headers.entry("traceparent").or_insert(parent);
+        }
         let mut secret_url = url.clone();
         let scrubber = self.credentials.inject(&secrets, &mut secret_url, &mut headers);
         let scrubber = scrubber.map_err(|error| SendError::Refused(Refusal::Fatal(error)))?;
