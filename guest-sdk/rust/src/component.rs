@@ -15,13 +15,17 @@ pub trait Component {
 
     /// The manifest: every tool with its schemas, and the capabilities.
     fn manifest() -> Value {
-        let About { name, version, description, read, write, http, env, secrets } = Self::ABOUT;
+        let About { name, version, description, read, write, http, env, secrets, memories, sql } = Self::ABOUT;
         let mut manifest = json!({
             "name": name,
             "version": version,
             "tools": Self::TOOLS.iter().map(Tool::describe).collect::<Value>(),
             "capabilities": {"read": read, "write": write, "http": http, "env": env, "secrets": secrets},
         });
+        // A host from before these capabilities refuses a manifest that names them.
+        for (key, names) in [("memories", memories), ("sql", sql)].into_iter().filter(|(_, names)| !names.is_empty()) {
+            manifest["capabilities"][key] = names.into();
+        }
         if !description.is_empty() {
             manifest["description"] = description.into();
         }
@@ -114,12 +118,24 @@ pub struct About {
     pub http: &'static [&'static str],
     pub env: &'static [&'static str],
     pub secrets: &'static [Secret],
+    pub memories: &'static [&'static str],
+    pub sql: &'static [&'static str],
 }
 
 #[doc(hidden)]
 impl About {
-    pub const NOTHING: Self =
-        Self { name: "", version: "", description: "", read: &[], write: &[], http: &[], env: &[], secrets: &[] };
+    pub const NOTHING: Self = Self {
+        name: "",
+        version: "",
+        description: "",
+        read: &[],
+        write: &[],
+        http: &[],
+        env: &[],
+        secrets: &[],
+        memories: &[],
+        sql: &[],
+    };
 }
 
 #[doc(hidden)]

@@ -28,8 +28,10 @@ pub mod context;
 mod failure;
 #[cfg(feature = "http")]
 pub mod http;
+pub mod memory;
 mod output;
 mod schema;
+mod service;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 
@@ -39,7 +41,8 @@ pub use output::{Contents, IntoOutput, Json, Part};
 /// Lists a crate's tools and declares what they need. Use it once, at the crate's root.
 ///
 /// `tools` holds the paths of `#[tool]` functions, as they are defined. `read`, `write`, `http`,
-/// `env` and `secrets` (see [`Secret`]) are optional lists. It defines `Tools`, a [`Component`].
+/// `env`, `secrets` (see [`Secret`]), `memories` and `sql` are optional lists. It defines `Tools`,
+/// a [`Component`].
 pub use toolcell_sdk_macros::component;
 /// Lets a struct or enum be a tool's parameter or result, by deriving `Serialize`, `Deserialize`
 /// and `JsonSchema`. `#[serde(…)]` and `#[schemars(…)]` attributes go below it.

@@ -11,10 +11,15 @@
 //! There is no sandbox here: files are the real ones, and no capability is checked.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
+
+use serde_json::Value;
 
 use crate::context::Level;
 #[cfg(feature = "http")]
 pub use crate::http::transport::serve;
+use crate::service::Service;
+use crate::{Failure, Result};
 
 /// What [`context`](crate::context) answers.
 #[derive(Clone, Debug)]
@@ -38,7 +43,10 @@ impl Default for Call {
 /// A report of progress: done, total and message.
 pub type Progress = (f64, Option<f64>, Option<String>);
 
+type Handler = Box<dyn FnMut(&str, Value) -> Result<Value>>;
+
 thread_local! {
+    static SERVICES: RefCell<HashMap<Service, Handler>> = RefCell::default();
     static CALL: RefCell<Call> = RefCell::default();
     static LOGS: RefCell<Vec<(Level, String)>> = RefCell::default();
     static PROGRESS: RefCell<Vec<Progress>> = RefCell::default();
@@ -57,6 +65,25 @@ pub fn take_logs() -> Vec<(Level, String)> {
 /// The progress reported since it was last taken.
 pub fn take_progress() -> Vec<Progress> {
     PROGRESS.take()
+}
+
+/// Answers requests for memories from now on, given each one's operation and arguments.
+pub fn serve_memory(handler: impl FnMut(&str, Value) -> Result<Value> + 'static) {
+    SERVICES.with_borrow_mut(|services| services.insert(Service::Memory, Box::new(handler)));
+}
+
+/// Answers requests to databases from now on, given each one's operation and arguments.
+pub fn serve_sql(handler: impl FnMut(&str, Value) -> Result<Value> + 'static) {
+    SERVICES.with_borrow_mut(|services| services.insert(Service::Sql, Box::new(handler)));
+}
+
+pub(crate) fn send(service: Service, operation: &str, arguments: &str) -> Result<String> {
+    SERVICES.with_borrow_mut(|services| match services.get_mut(&service) {
+        Some(handler) => Ok(handler(operation, serde_json::from_str(arguments)?)?.to_string()),
+        None => {
+            Err(Failure::new("nothing answers; call `testing::serve_memory` or `testing::serve_sql`").kind("denied"))
+        }
+    })
 }
 
 /// The functions of the `host` interface.

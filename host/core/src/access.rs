@@ -106,6 +106,7 @@ impl Access {
         for reach in config.agent.reach() {
             access.grant(format!("the agent may {reach}"));
         }
+        config.memory.reach().into_iter().for_each(|reach| access.grant(reach));
         for (name, provider) in &config.providers {
             provider.reach().iter().for_each(|reach| access.grant(format!("provider `{name}` may {reach}")));
         }
@@ -132,6 +133,7 @@ impl Access {
         self.grants.extend(section.http.iter().map(|rule| Grant::Http { section: name.into(), rule: rule.clone() }));
         let mut may = vec![];
         may.extend(section.approve.iter().map(|effect| format!("{effect} without asking")));
+        may.extend(section.memories.iter().map(|namespace| format!("use the memories in `{namespace}`")));
         may.extend(section.http_reads.iter().map(|rule| format!("send {rule} without asking")));
         may.extend(section.http_idempotent.iter().map(|rule| format!("send {rule} twice")));
         may.extend(section.private_hosts.iter().map(|host| format!("reach the private host {host}")));

@@ -137,6 +137,18 @@ pub enum Action {
     DeleteDir {
         path: String,
     },
+    /// `digest` is of a salt and the new version, so it tells nothing once that is purged.
+    Memory {
+        change: String,
+        namespace: String,
+        id: String,
+        digest: crate::Digest,
+    },
+    /// Stands for more changes to memories than are worth listing. `digest` is of their digests.
+    Memories {
+        count: u64,
+        digest: crate::Digest,
+    },
     /// `status` is missing when no response came, or in a dry run.
     Request {
         method: String,
@@ -153,6 +165,8 @@ impl fmt::Display for Action {
             Self::Delete { path } => write!(f, "delete {}", one_line(path)),
             Self::CreateDir { path } => write!(f, "create folder {}", one_line(path)),
             Self::DeleteDir { path } => write!(f, "delete folder {}", one_line(path)),
+            Self::Memory { change, namespace, id, .. } => write!(f, "{change} memory {id} in {namespace}"),
+            Self::Memories { count, .. } => write!(f, "change {count} memories"),
             Self::Request { method, url, .. } => write!(f, "{method} {}", one_line(url)),
         }
     }

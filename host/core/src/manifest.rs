@@ -65,6 +65,12 @@ pub struct Capabilities {
     /// Names of variables, or `*`.
     pub env: Vec<String>,
     pub secrets: Vec<SecretNeed>,
+    /// Namespaces of the caller's memories, or `*`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memories: Vec<String>,
+    /// Names of database connections, or `*`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sql: Vec<String>,
 }
 
 /// A secret that the tool wants the host to add to its requests.
@@ -103,11 +109,18 @@ impl Capabilities {
             http: vec![HttpRule::any()],
             env: vec!["*".into()],
             secrets: vec![any],
+            memories: vec!["*".into()],
+            sql: vec!["*".into()],
         }
     }
 
     pub fn declares_env(&self, name: &str) -> bool {
-        self.env.iter().any(|declared| declared == "*" || declared == name)
+        Self::declares(&self.env, name)
+    }
+
+    /// Whether a list of names has this one, or `*`.
+    pub fn declares(list: &[String], name: &str) -> bool {
+        list.iter().any(|declared| declared == "*" || declared == name)
     }
 }
 
@@ -128,11 +141,12 @@ impl Manifest {
     }
 
     pub fn check(&self) -> Result<()> {
-        let Capabilities { read, write, http, env, secrets } = &self.capabilities;
+        let Capabilities { read, write, http, env, secrets, memories, sql } = &self.capabilities;
         if self.tools.len() > Self::MAX_TOOLS {
             return Err(invalid(&format!("it has more than {} tools", Self::MAX_TOOLS)));
         }
-        if read.len() + write.len() + http.len() + env.len() + secrets.len() > Self::MAX_CAPABILITIES {
+        let named: usize = [read, write, env, memories, sql].map(Vec::len).iter().sum();
+        if named + http.len() + secrets.len() > Self::MAX_CAPABILITIES {
             return Err(invalid(&format!("it declares more than {} capabilities", Self::MAX_CAPABILITIES)));
         }
         let mut seen = HashSet::new();

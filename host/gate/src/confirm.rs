@@ -166,7 +166,7 @@ impl Flight {
             Action::Create { path, .. } | Action::Modify { path, .. } | Action::CreateDir { path } => {
                 Some(format!("write {path}"))
             }
-            Action::Request { .. } => None,
+            _ => None,
         });
         Err(self.park(approval, self.section_line(rules)).await?)
     }

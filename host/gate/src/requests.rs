@@ -13,7 +13,7 @@ use toolcell_core::text::clip;
 use toolcell_core::{Action, Code, Digest, Error, Notice, Output, Part, Result, crash_point};
 use toolcell_effects::files::View;
 use toolcell_effects::http::{BodyError, Outgoing, Refusal, Response, SendError};
-use toolcell_sandbox::{Context, Control, Host, Invocation, RequestError, World};
+use toolcell_sandbox::{Context, Control, Host, Invocation, RequestError, Service, World};
 use toolcell_store::audit::{Entry, Event};
 use toolcell_store::requests::{self as journal, Request, Slot, State};
 use toolcell_store::{Durability, Lock, Store};
@@ -282,6 +282,20 @@ impl Host for Attempt {
     fn notice(&self, notice: Notice) {
         if let Some(observer) = &self.flight.observer {
             observer.notice(&self.flight.entry.tool, notice);
+        }
+    }
+
+    fn service(
+        self: Arc<Self>,
+        service: Service,
+        _operation: String,
+        _arguments: String,
+    ) -> BoxFuture<'static, Result<String>> {
+        let refused = |what| futures::future::ready(Err(Error::new(Code::Denied, format!("no {what} is granted"))));
+        match service {
+            Service::Memory => refused("namespace").boxed(),
+
+            Service::Sql => refused("connection").boxed(),
         }
     }
 

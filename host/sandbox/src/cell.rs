@@ -18,7 +18,7 @@ use crate::limiter::Limiter;
 use crate::wasi::filesystem::Files;
 use crate::wasi::http::Requests;
 use crate::wasi::output::Voice;
-use crate::{Context, Control, Limits, World, traps, wasi};
+use crate::{Context, Control, Host, Limits, World, traps, wasi};
 
 /// Handles multiply with what each can hold, such as a block of headers, so there are few.
 pub const MAX_HANDLES: usize = 4096;
@@ -36,6 +36,7 @@ pub struct Cell {
     pub requests: Requests,
     pub voice: Voice,
     pub limiter: Limiter,
+    pub host: Option<Arc<dyn Host>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,14 +55,24 @@ pub async fn run<T>(
 ) -> (Result<T>, Option<View>) {
     let World { context, limits, env, files, denials, control, host } = world;
     let voice = Voice::new(limits.output, host.clone());
-    let requests = Requests::new(limits.requests, control.clone(), host);
+    let requests = Requests::new(limits.requests, control.clone(), host.clone());
     let (files, uploads) = (Files::new(files), requests.uploads());
     let mut table = ResourceTable::new();
     table.set_max_capacity(MAX_HANDLES);
     let wasi = wasi::context(&env, &voice, time);
     let limiter = Limiter::new(limits.memory);
-    let cell =
-        Cell { wasi, table, context, env, denials, files: files.clone(), requests, voice: voice.clone(), limiter };
+    let cell = Cell {
+        wasi,
+        table,
+        context,
+        env,
+        denials,
+        files: files.clone(),
+        requests,
+        voice: voice.clone(),
+        limiter,
+        host,
+    };
 
     engine.spent.wipe();
     let mut store = Store::new(&engine.wasmtime, cell);
@@ -80,6 +91,7 @@ pub async fn run<T>(
     (cell.table, cell.files) = (ResourceTable::new(), Files::new(None));
     // A cell that waits to be wiped must not keep the gate, and with it the store, from closing.
     cell.requests.hang_up();
+    cell.host = None;
     let last_words = voice.finish();
     let memory = cell.limiter.used();
     engine.spent.wipe_soon(store, memory);

@@ -172,7 +172,7 @@ impl Sandbox {
                     "the component needs what toolcell does not offer: {}",
                     clip(&format!("{error:#}"), 400)
                 ))
-                .hint("a tool may import WASI 0.2, `wasi:config` and `toolcell:tool`; one built for a newer toolcell needs an upgrade")
+                .hint("a tool may import WASI 0.2, `wasi:config` and toolcell's own packages; one built for a newer toolcell needs an upgrade")
             })?;
             let entry = match shape.exports(&engine.wasmtime).find(|(name, _)| name.starts_with(sdk::EXPORT_PREFIX)) {
                 Some((name, _)) => Entry::Sdk(sdk::ToolPre::new(instance).map_err(|_| {

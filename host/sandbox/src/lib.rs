@@ -14,6 +14,7 @@ mod engine;
 mod limiter;
 mod plain;
 mod sdk;
+mod services;
 mod source;
 mod spent;
 mod trace;
@@ -30,6 +31,7 @@ pub use component::{Component, Invocation, Kind};
 pub use control::{Control, Pause};
 pub use engine::MAX_CELLS;
 use futures::future::BoxFuture;
+pub use services::Service;
 pub use source::Source;
 use toolcell_core::config::Section;
 use toolcell_core::{Denials, Notice, Result};
@@ -103,6 +105,14 @@ pub trait Host: Send + Sync {
     /// Takes a whole request. Requests arrive in the order the guest completes them, and the guest
     /// may drop the future at any time. To end the call, use its [`Control`].
     fn request(self: Arc<Self>, request: http::Request<Bytes>) -> BoxFuture<'static, Result<Response, RequestError>>;
+
+    /// Answers a request to a service with JSON. The guest hears an error as a failure that it can handle.
+    fn service(
+        self: Arc<Self>,
+        service: Service,
+        operation: String,
+        arguments: String,
+    ) -> BoxFuture<'static, Result<String>>;
 }
 
 /// Why a request got no response, as the guest hears it.

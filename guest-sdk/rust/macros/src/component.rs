@@ -6,7 +6,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::{Error, Expr, Ident, Path, Result, Token, bracketed};
 
-const CAPABILITIES: [&str; 5] = ["read", "write", "http", "env", "secrets"];
+const CAPABILITIES: [&str; 7] = ["read", "write", "http", "env", "secrets", "memories", "sql"];
 
 pub struct Component {
     tools: Vec<Path>,
@@ -19,7 +19,10 @@ impl Parse for Component {
         while !input.is_empty() {
             let key: Ident = input.parse()?;
             if key != "tools" && !CAPABILITIES.iter().any(|known| key == known) {
-                return Err(Error::new_spanned(key, "expected `tools`, `read`, `write`, `http`, `env` or `secrets`"));
+                return Err(Error::new_spanned(
+                    key,
+                    "expected `tools`, `read`, `write`, `http`, `env`, `secrets`, `memories` or `sql`",
+                ));
             }
             input.parse::<Token![:]>()?;
             if key == "tools" {

@@ -58,6 +58,7 @@ impl Case {
             "files_with_wildcard_hosts": true,
             "env": self.env,
             "secrets": bindings,
+            "memories": declared.memories,
         });
         if let Some(timeout) = self.timeout {
             grants["timeout"] = timeout.to_string().into();

@@ -58,7 +58,7 @@ pub async fn inspect(context: &Context, file: String) -> Result<Exit> {
     })
 }
 
-fn requests(Capabilities { read, write, http, env, secrets }: &Capabilities) -> Vec<String> {
+fn requests(Capabilities { read, write, http, env, secrets, memories, sql }: &Capabilities) -> Vec<String> {
     let place = |path: &String| if path == "." || path == "/" { "any granted folder".into() } else { path.clone() };
     let mut lines: Vec<_> = read.iter().map(|path| format!("read {}", place(path))).collect();
     lines.extend(write.iter().map(|path| format!("write {}", place(path))));
@@ -66,6 +66,11 @@ fn requests(Capabilities { read, write, http, env, secrets }: &Capabilities) -> 
         http.iter().map(|rule| if rule.url.is_any() { "any granted request".into() } else { rule.to_string() }),
     );
     lines.extend(env.iter().map(|name| format!("the variable {name}")));
+    let named = |what: &str, name: &String| {
+        if name == "*" { format!("any granted {what}") } else { format!("the {what} {name}") }
+    };
+    lines.extend(memories.iter().map(|name| named("memory namespace", name)));
+    lines.extend(sql.iter().map(|name| named("database connection", name)));
     lines.extend(secrets.iter().map(|secret| match secret.to.is_any() {
         true => "any granted secret, added to its requests by the host".into(),
         false => format!("the secret {}, added by the host to requests to {}", secret.name, secret.to),

@@ -1,6 +1,7 @@
 //! `toolcell.toml`.
 
 pub mod agent;
+pub mod memory;
 mod narrow;
 pub mod provider;
 pub mod report;
@@ -32,6 +33,7 @@ pub struct Config {
     pub tools: BTreeMap<String, Section>,
     pub retention: Retention,
     pub agent: agent::AgentConfig,
+    pub memory: memory::MemoryConfig,
     pub providers: BTreeMap<String, provider::ProviderConfig>,
     /// The file as written, for pointing at a line.
     #[serde(skip)]

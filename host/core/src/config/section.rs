@@ -50,6 +50,10 @@ pub struct Section {
     #[serde(default)]
     pub proxy_with_wildcard_hosts: bool,
 
+    /// Namespaces of the caller's memories, or `*`. The first is used where the tool names none.
+    #[serde(default)]
+    pub memories: Vec<String>,
+
     #[serde(default = "default_timeout")]
     pub timeout: Span,
     #[serde(default = "mebibytes::<256>")]
@@ -108,6 +112,10 @@ impl Section {
         }
         if let Some((name, _)) = self.env.iter().find(|(_, value)| value.contains('\0')) {
             return fail(format!("the value of `{name}` has a NUL, at which it would be cut"), "remove it");
+        }
+        if let Some(name) = self.memories.iter().find(|name| *name != "*" && !super::memory::is_name(name)) {
+            let hint = "write 1 to 64 letters, digits, `_`, `-` and `.`, or \"*\" for all";
+            return fail(format!("`{}` in `memories` is not a namespace", clip(name, 100)), hint);
         }
         self.check_paths()?;
         self.check_network()

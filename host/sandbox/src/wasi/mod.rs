@@ -32,6 +32,7 @@ pub fn linker(engine: &wasmtime::Engine) -> wasmtime::Result<Linker<Cell>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     crate::sdk::add_to_linker(&mut linker)?;
+    crate::services::add_to_linker(&mut linker)?;
     config::add_to_linker(&mut linker)?;
     linker.instance(ROOM)?.func_wrap("room", |store: StoreContextMut<Cell>, ()| Ok((store.data().limiter.room(),)))?;
     linker.allow_shadowing(true);
