@@ -1,1 +1,3 @@
-//! The HTTP API and its callers.
+//! `toolcell serve`: the real binary on a free port.
+
+mod calls;

@@ -4,6 +4,7 @@ pub mod mcp;
 #[cfg(feature = "counterparts")]
 #[allow(dead_code)]
 pub mod postgres;
+pub mod serve;
 pub mod server;
 pub mod terminal;
 

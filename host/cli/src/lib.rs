@@ -17,6 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::runtime::Builder;
 use toolcell_core::{Code, Error, Result};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -76,7 +77,10 @@ fn run(cli: Cli) -> Result<Exit> {
     let _ = setrlimit(Resource::Nofile, descriptors);
 
     // This thread only passes messages. A call that takes more than a moment moves to the gate's own.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    // A server has enough messages for every core.
+    let is_server = matches!(cli.command, Command::Serve(serve::Command::Serve { .. }));
+    let runtime =
+        if is_server { Builder::new_multi_thread() } else { Builder::new_current_thread() }.enable_all().build();
     let runtime = runtime.map_err(|cause| Error::new(Code::Limit, format!("cannot start: {cause}")))?;
     let exit = runtime.block_on(async { dispatch(&Context::new(cli.globals)?, cli.command).await });
     runtime.shutdown_background();

@@ -107,6 +107,7 @@ impl Access {
             access.grant(format!("the agent may {reach}"));
         }
         config.memory.reach().into_iter().for_each(|reach| access.grant(reach));
+        config.server.reach(dotenv).iter().for_each(|reach| access.grant(format!("the server may {reach}")));
         for (name, provider) in &config.providers {
             provider.reach().iter().for_each(|reach| access.grant(format!("provider `{name}` may {reach}")));
         }

@@ -14,6 +14,8 @@ pub enum Code {
     Config,
     UnknownTool,
     Denied,
+    /// A request to the server has no token, or one that does not hold.
+    Unauthenticated,
     InvalidArguments,
     /// A person said no, or there was nobody to ask.
     Unconfirmed,

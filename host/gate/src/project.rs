@@ -176,7 +176,8 @@ impl Project {
     pub(crate) fn private(&self) -> Vec<PathBuf> {
         let in_dotenv = |name: &str| self.dotenv.iter().any(|(known, _)| known == name);
         let secrets = self.config.tools.values().flat_map(|section| &section.secrets);
-        let files = secrets.filter_map(|secret| match &secret.from {
+        let keys = self.config.server.secrets();
+        let files = secrets.map(|secret| &secret.from).chain(&keys).filter_map(|source| match source {
             SecretSource::File(path) => Some(self.root.join(path)),
             SecretSource::Env(name) if in_dotenv(name) => Some(self.root.join(".env")),
             _ => None,

@@ -1,3 +1,4 @@
 //! Serves a gate's tools to other programs.
 
+pub mod http;
 pub mod mcp;

@@ -94,6 +94,13 @@ impl Store {
         self.query(select).await?.iter().map(|row| row.json(0)).collect()
     }
 
+    /// The ids of [`Self::waiting`], which are much less to read.
+    pub async fn waiting_ids(&self, project: &str) -> Result<Vec<String>> {
+        let select =
+            sql!("SELECT id FROM approvals WHERE project = $1 AND state = 'waiting' AND expires > $2", project, now());
+        self.query(select).await?.iter().map(|row| Ok(row.text(0)?.into())).collect()
+    }
+
     /// The question whose change set is kept for a key.
     pub async fn kept_for(&self, key: Digest) -> Result<Option<Approval>> {
         let select = sql!("SELECT details FROM approvals WHERE key = $1 AND expires > $2", key, now());

@@ -114,10 +114,17 @@ impl Store {
 
     /// The newest first.
     pub async fn runs(&self, owner: &Owner, limit: u32) -> Result<Vec<RunRef>> {
+        self.runs_before(owner, i64::MAX, limit).await
+    }
+
+    /// Those with a lower number, the newest first.
+    pub async fn runs_before(&self, owner: &Owner, number: i64, limit: u32) -> Result<Vec<RunRef>> {
         let select = sql!(
-            "SELECT number, id FROM runs WHERE project = $1 AND caller = $2 ORDER BY number DESC LIMIT $3",
+            "SELECT number, id FROM runs WHERE project = $1 AND caller = $2 AND number < $3
+             ORDER BY number DESC LIMIT $4",
             &owner.project,
             &owner.caller,
+            number,
             limit
         );
         self.query(select).await?.iter().map(RunRef::read).collect()

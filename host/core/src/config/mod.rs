@@ -7,6 +7,7 @@ pub mod provider;
 pub mod report;
 mod secret;
 mod section;
+pub mod server;
 mod units;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,7 @@ pub struct Config {
     pub policy: Policy,
     pub tools: BTreeMap<String, Section>,
     pub retention: Retention,
+    pub server: server::ServerConfig,
     pub agent: agent::AgentConfig,
     pub memory: memory::MemoryConfig,
     pub providers: BTreeMap<String, provider::ProviderConfig>,

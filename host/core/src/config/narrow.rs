@@ -24,7 +24,8 @@ impl Config {
             let Section { timeout, memory, disk, output, requests, rate_limit, env, .. } = new.clone();
             Some((name.clone(), Section { timeout, memory, disk, output, requests, rate_limit, env, ..old }))
         });
-        Self { tools: tools.collect(), policy: stricter(&old.policy, &self.policy), ..old.clone() }
+        let server = self.server.held_back(&old.server);
+        Self { tools: tools.collect(), server, policy: stricter(&old.policy, &self.policy), ..old.clone() }
     }
 }
 

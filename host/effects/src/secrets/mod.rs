@@ -93,7 +93,8 @@ impl Secrets {
         Digest::of_parts(&values.iter().map(String::as_bytes).collect::<Vec<_>>())
     }
 
-    pub(crate) fn read(&self, source: &SecretSource) -> Result<String> {
+    /// The value, which is for the host alone.
+    pub fn read(&self, source: &SecretSource) -> Result<String> {
         let text = match source {
             SecretSource::Env(name) => self.env.get(name).map(String::from).ok_or(ErrorKind::NotFound.into()),
             SecretSource::File(path) => read_file(&self.project.join(path)),

@@ -1,0 +1,94 @@
+//! A caller's sessions. One begins with the first run that names it.
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use toolcell_agent::{Report, Run, Status};
+use toolcell_core::text::clip;
+use toolcell_core::{Code, Error};
+use toolcell_store::runs::RunRef;
+use utoipa::ToSchema;
+
+use super::runs::{self, prompt_of};
+use super::shapes::{Done, page_size, timestamp};
+use crate::http::{ApiResult, App, Caller, Segment};
+
+#[derive(Serialize, ToSchema)]
+pub struct SessionList {
+    ok: bool,
+    sessions: Vec<SessionSummary>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SessionSummary {
+    name: String,
+    turns: i64,
+    updated: String,
+}
+
+/// List the caller's sessions, the most recently used first
+#[utoipa::path(get, path = "/v1/sessions", tag = "sessions", responses((status = OK, body = SessionList)))]
+pub async fn list_sessions(State(app): State<App>, caller: Caller) -> ApiResult<Json<SessionList>> {
+    let gate = app.gate();
+    let sessions = gate.store().sessions(&caller.owner(&gate)).await?.into_iter();
+    let sessions = sessions.map(|it| SessionSummary { name: it.name, turns: it.turns, updated: timestamp(it.updated) });
+    Ok(Json(SessionList { ok: true, sessions: sessions.collect() }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SessionDetails {
+    ok: bool,
+    session: String,
+    /// The latest 1,000, the oldest first. Those that are going on, parked or failed are among them.
+    turns: Vec<SessionTurn>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SessionTurn {
+    run_id: String,
+    #[schema(value_type = String)]
+    status: Status,
+    prompt: String,
+    output: Option<String>,
+}
+
+/// The newest first, each with whether it was taken back.
+async fn runs_of(app: &App, caller: &Caller, name: &str) -> ApiResult<Vec<(RunRef, bool)>> {
+    let gate = app.gate();
+    let runs = gate.store().session_runs(&caller.owner(&gate), name).await?;
+    if runs.is_empty() {
+        let message = format!("the caller has no session `{}`", clip(name, 200));
+        return Err(Error::new(Code::NotFound, message).hint("`GET /v1/sessions` lists their sessions").into());
+    }
+    Ok(runs)
+}
+
+/// Read a session
+#[utoipa::path(get, path = "/v1/sessions/{name}", tag = "sessions", params(("name" = String, Path)),
+    responses((status = OK, body = SessionDetails)))]
+pub async fn get_session(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(name): Segment,
+) -> ApiResult<Json<SessionDetails>> {
+    let (gate, mut turns) = (app.gate(), vec![]);
+    let kept = runs_of(&app, &caller, &name).await?.into_iter().filter(|(_, taken_back)| !taken_back);
+    for (run, _) in kept.take(page_size(Some(u32::MAX)) as usize) {
+        tokio::task::consume_budget().await;
+        let run = Run::load(gate.store(), &caller.owner(&gate), run).await?;
+        let Report { run_id, status, output, .. } = run.report()?;
+        turns.push(SessionTurn { run_id, status, prompt: prompt_of(&run), output });
+    }
+    turns.reverse();
+    Ok(Json(SessionDetails { ok: true, session: name, turns }))
+}
+
+/// Delete a session and its runs
+#[utoipa::path(delete, path = "/v1/sessions/{name}", tag = "sessions", params(("name" = String, Path)),
+    responses((status = OK, body = Done)))]
+pub async fn delete_session(State(app): State<App>, caller: Caller, Segment(name): Segment) -> ApiResult<Json<Done>> {
+    for (run, _) in runs_of(&app, &caller, &name).await? {
+        runs::delete(&app, &caller, &run.id).await?;
+    }
+    Ok(Json(Done { ok: true }))
+}

@@ -1,0 +1,175 @@
+//! The state that every route shares, and keeping it in step with the config.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::HOST;
+use http::{HeaderMap, StatusCode};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolcell_core::text::harmless;
+use toolcell_core::{Digest, Error, Result};
+use toolcell_gate::Gate;
+
+use super::Host;
+use super::auth::Auth;
+use super::limits::{Permit, Usage};
+use super::runs::Runs;
+use super::{ApiResult, Caller};
+
+/// How soon a key in a file, or an answer given to another process, is noticed.
+const TICK: Duration = Duration::from_millis(500);
+
+/// What the command line says about a server.
+pub struct Options {
+    /// Where it listens.
+    pub address: SocketAddr,
+    /// The token of the machine's own user, where `TOOLCELL_TOKEN` is not set.
+    pub token: Option<String>,
+    /// Answers every caller's questions with yes.
+    pub yes: bool,
+    /// Begins the drain.
+    pub stop: CancellationToken,
+}
+
+/// A server's state. Clones share everything.
+#[derive(Clone)]
+pub struct App(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    options: Options,
+    version: RwLock<Arc<Version>>,
+    gates: watch::Sender<Gate>,
+    refused: Mutex<BTreeMap<u16, u64>>,
+    pub usage: Usage,
+    pub runs: Runs,
+    /// The requests and runs that a drain waits for.
+    pub work: TaskTracker,
+    /// Stops the runs that outlast the drain.
+    pub halt: CancellationToken,
+    /// The value of the console's cookie.
+    pub pass: Digest,
+}
+
+/// All that comes from one version of the config. It is replaced whole.
+pub(super) struct Version {
+    pub host: Host,
+    pub auth: Auth,
+}
+
+impl App {
+    /// Serves each gate that `gates` comes to hold. Fails if a key cannot be read.
+    pub fn new(mut gates: watch::Receiver<Gate>, options: Options) -> Result<Self> {
+        let gate = gates.borrow_and_update().clone();
+        let (auth, problems) = Auth::new(&gate, options.token.as_deref(), None);
+        problems.into_iter().try_for_each(Err)?;
+        let app = Self(Arc::new(Shared {
+            options,
+            version: Arc::new(Version { host: Host::new(gate.clone())?, auth }).into(),
+            gates: watch::Sender::new(gate),
+            refused: Mutex::default(),
+            usage: Usage::default(),
+            runs: Runs::default(),
+            work: TaskTracker::new(),
+            halt: CancellationToken::new(),
+            pass: Digest(toolcell_store::random()),
+        }));
+        tokio::spawn(app.stopping().clone().run_until_cancelled_owned(app.clone().keep_up(gates)));
+        Ok(app)
+    }
+
+    async fn keep_up(self, mut gates: watch::Receiver<Gate>) {
+        let mut known: Vec<Error> = vec![];
+        loop {
+            let changed = tokio::select! {
+                Ok(()) = gates.changed() => Some(Host::new(gates.borrow_and_update().clone())),
+                () = tokio::time::sleep(TICK) => None,
+            };
+            let report = |what: &str, error: &Error| tracing::error!("{what}: {}", harmless(&error.to_string()));
+            let new = changed
+                .and_then(|host| host.inspect_err(|error| report("the previous config stays in force", error)).ok());
+            let (old, is_new) = (self.version(), new.is_some());
+            let host = new.unwrap_or_else(|| old.host.clone());
+            // Keys are read each time, so that one in a file is changed or revoked with that file.
+            let (auth, problems) = Auth::new(host.gate(), self.0.options.token.as_deref(), Some(&old.auth));
+            problems.iter().filter(|error| !known.contains(error)).for_each(|error| report("a key is off", error));
+            known = problems;
+            *self.0.version.write() = Arc::new(Version { host, auth });
+            if is_new {
+                self.0.gates.send_replace(self.gate());
+            }
+            self.0.usage.sweep();
+            self.resume_answered().await;
+        }
+    }
+
+    pub(super) fn version(&self) -> Arc<Version> {
+        self.0.version.read().clone()
+    }
+
+    /// The tools and agents in force. Make calls through it, so that hooks and guardrails hold.
+    pub fn host(&self) -> Host {
+        self.0.version.read().host.clone()
+    }
+
+    /// The gate in force.
+    pub fn gate(&self) -> Gate {
+        self.0.version.read().host.gate().clone()
+    }
+
+    /// Hears of each new gate.
+    pub fn gates(&self) -> watch::Receiver<Gate> {
+        self.0.gates.subscribe()
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.0.options.address
+    }
+
+    pub(super) fn says_yes(&self) -> bool {
+        self.0.options.yes
+    }
+
+    /// Where the sender of these headers reaches the server, with no `/` at the end.
+    pub fn base_url(&self, headers: &HeaderMap) -> String {
+        match (&self.gate().project().config.server.url, headers.get(HOST).and_then(|host| host.to_str().ok())) {
+            (Some(url), _) => url.to_string(),
+            (None, Some(host)) => format!("http://{host}"),
+            (None, None) => format!("http://{}", self.address()),
+        }
+    }
+
+    /// Cancelled when the drain begins. A stream that never ends by itself should end then.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.0.options.stop
+    }
+
+    /// A place among the caller's direct tool calls, to be held until the call ends.
+    pub fn admit_call(&self, caller: &Caller) -> ApiResult<Permit> {
+        self.0.usage.call(caller, &self.gate().project().config.server.limits)
+    }
+
+    /// The runs that this process is driving.
+    pub fn active_runs(&self) -> usize {
+        self.0.usage.runs.get() as usize
+    }
+
+    /// The open connections.
+    pub fn connections(&self) -> usize {
+        self.0.usage.connections.get() as usize
+    }
+
+    /// How many requests were refused before they reached a route, by status.
+    pub fn refused(&self) -> BTreeMap<u16, u64> {
+        self.0.refused.lock().clone()
+    }
+
+    pub(super) fn count_refusal(&self, status: StatusCode) {
+        *self.0.refused.lock().entry(status.as_u16()).or_default() += 1;
+    }
+}
