@@ -125,6 +125,7 @@ impl Access {
         self.sections.push(name.into());
         match &section.source {
             Source::File(path) => self.grant(format!("`{name}` runs {}", paths.file(path).display())),
+            Source::Remote(url) => self.grant(format!("`{name}` calls the server at {url}, which is not sandboxed")),
             builtin => self.grant(format!("`{name}` runs {builtin}")),
         }
         for (granted, write) in [(&section.read, false), (&section.write, true)] {
@@ -135,6 +136,8 @@ impl Access {
         let mut may = vec![];
         may.extend(section.approve.iter().map(|effect| format!("{effect} without asking")));
         may.extend(section.memories.iter().map(|namespace| format!("use the memories in `{namespace}`")));
+        may.extend(section.read_tools.iter().map(|glob| format!("call `{}` without asking", glob.as_str())));
+        may.extend(section.effect.filter(|_| section.source.is_remote()).map(|_| "be called without asking".into()));
         may.extend(section.http_reads.iter().map(|rule| format!("send {rule} without asking")));
         may.extend(section.http_idempotent.iter().map(|rule| format!("send {rule} twice")));
         may.extend(section.private_hosts.iter().map(|host| format!("reach the private host {host}")));
@@ -149,7 +152,10 @@ impl Access {
         }));
         may.iter().for_each(|what| self.grant(format!("`{name}` may {what}")));
         section.hide.iter().for_each(|glob| self.guard(Some(name), format!("`{name}` has {} hidden", glob.as_str())));
-        section.effect.iter().for_each(|_| self.guard(Some(name), format!("`{name}` only reads")));
+        // On a remote server it holds nothing back, and spares questions instead.
+        if section.effect.is_some() && !section.source.is_remote() {
+            self.guard(Some(name), format!("`{name}` only reads"));
+        }
     }
 
     fn guard(&mut self, section: Option<&str>, text: String) {

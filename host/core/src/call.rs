@@ -25,6 +25,13 @@ pub struct ToolInfo {
     pub effect: Effect,
     /// Whether it was granted any HTTP destination.
     pub network: bool,
+    /// False for a remote server's tool, whose effects toolcell cannot see.
+    #[serde(default = "yes")]
+    pub sandboxed: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// Completes when a call should stop.

@@ -20,6 +20,9 @@ static BUILTIN: [(&str, &[u8]); 3] = [bundled!("fetch"), bundled!("fs"), bundled
 pub fn source_of(source: &Source, root: &Path) -> Result<toolcell_sandbox::Source> {
     let found = match source {
         Source::File(path) => toolcell_sandbox::Source::File(root.join(path)),
+        Source::Remote(_) => {
+            return Err(Error::config("a remote server is no component").hint("`toolcell pin` shows its tools"));
+        }
         Source::Builtin(name) => {
             let (_, bytes) = BUILTIN.iter().find(|(known, _)| known == name).ok_or_else(|| {
                 let known: Vec<_> = BUILTIN.iter().map(|(name, _)| format!("`builtin:{name}`")).collect();

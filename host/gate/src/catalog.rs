@@ -13,6 +13,8 @@ use toolcell_core::{Code, Digest, Effect, Error, Result, ToolInfo};
 use toolcell_effects::{files, http};
 use toolcell_sandbox::{Component, Limits, Source};
 
+use crate::provider::Provider;
+use crate::remote::Remote;
 use crate::{Gate, Project, source_of, workers};
 
 pub struct Sections(BTreeMap<String, Slot>);
@@ -21,7 +23,8 @@ pub struct Sections(BTreeMap<String, Slot>);
 type Previous = Option<Arc<Component>>;
 
 struct Slot {
-    source: Source,
+    /// `None` for a remote server.
+    source: Option<Source>,
     previous: Previous,
     /// A fault of the config or the component is remembered; one of the disk is tried again.
     tools: OnceCell<Result<Vec<Arc<Tool>>>>,
@@ -31,7 +34,7 @@ struct Slot {
 pub struct Granted {
     pub name: String,
     pub section: Section,
-    pub component: Arc<Component>,
+    pub component: Provider,
     pub limits: Limits,
     pub env: Arc<[(String, String)]>,
     pub files: Arc<files::Grants>,
@@ -71,7 +74,7 @@ impl Sections {
             config::Source::File(path) => {
                 let path = project.root().join(path);
                 let slot = old.and_then(|old| old.0.sections.0.get(name));
-                let slot = slot.filter(|slot| matches!(&slot.source, Source::File(own) if *own == path));
+                let slot = slot.filter(|slot| matches!(&slot.source, Some(Source::File(own)) if *own == path));
                 Ok((Source::File(path), slot.and_then(Slot::component)))
             }
             builtin => Ok((source_of(builtin, project.root())?, None)),
@@ -80,8 +83,9 @@ impl Sections {
 
     fn with(project: &Project, find: impl Fn(&str, &Section) -> Result<(Source, Previous)>) -> Result<Self> {
         let slots = project.config.sections().map(|(name, section)| {
-            let (source, previous) = find(name, section).map_err(|error| project.config.in_section(name, error))?;
-            Ok((name.into(), Slot { source, previous, tools: OnceCell::new() }))
+            let found = (!section.source.is_remote()).then(|| find(name, section)).transpose();
+            let (source, previous) = found.map_err(|error| project.config.in_section(name, error))?.unzip();
+            Ok((name.into(), Slot { source, previous: previous.flatten(), tools: OnceCell::new() }))
         });
         slots.collect::<Result<_>>().map(Self)
     }
@@ -91,7 +95,7 @@ impl Slot {
     /// The latest component that has loaded.
     fn component(&self) -> Previous {
         let tool = self.tools.get().and_then(|tools| tools.as_ref().ok()?.first());
-        tool.map(|tool| &tool.granted.component).or(self.previous.as_ref()).cloned()
+        tool.and_then(|tool| tool.granted.component.cell()).or(self.previous.as_ref()).cloned()
     }
 }
 
@@ -109,6 +113,11 @@ impl Gate {
     /// The allowed tools of the sections that have loaded so far.
     pub fn loaded_tools(&self) -> Vec<Arc<ToolInfo>> {
         self.0.sections.0.values().filter_map(|slot| slot.tools.get()?.as_deref().ok()).flat_map(allowed).collect()
+    }
+
+    /// The sections that have loaded so far.
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = &Arc<Granted>> {
+        self.0.sections.0.values().filter_map(|slot| Some(&slot.tools.get()?.as_ref().ok()?.first()?.granted))
     }
 
     /// Finds a tool, whatever policy says about it. Only its own section has to load.
@@ -144,14 +153,26 @@ impl Gate {
         slot.tools.get_or_try_init(load).await?.as_deref().map_err(Clone::clone)
     }
 
-    async fn load(&self, name: &str, section: &Section, slot: &Slot) -> Result<Vec<Arc<Tool>>> {
-        let component = self.0.sandbox.load(slot.source.clone()).await.map(Arc::new).or_else(|error| {
+    async fn provider(&self, name: &str, section: &Section, slot: &Slot) -> Result<Provider> {
+        let Some(source) = &slot.source else {
+            return Ok(Provider::Remote(Remote::pinned(&self.project().config, name, section)?.into()));
+        };
+        let component = self.0.sandbox.load(source.clone()).await.map(Arc::new).or_else(|error| {
             let previous = slot.previous.clone().ok_or_else(|| error.clone())?;
             tracing::warn!("`{name}` goes on with its previous build: {}", harmless(&error.message));
             Ok::<_, Error>(previous)
         })?;
+        Ok(Provider::Cell(component))
+    }
+
+    pub(crate) async fn granted(&self, name: &str, section: &Section, component: Provider) -> Result<Arc<Granted>> {
         let (gate, name, section) = (self.clone(), name.to_owned(), section.clone());
-        let granted = Arc::new(workers::blocking(move || gate.grant(name, section, component)).await?);
+        workers::blocking(move || gate.grant(name, section, component)).await.map(Arc::new)
+    }
+
+    async fn load(&self, name: &str, section: &Section, slot: &Slot) -> Result<Vec<Arc<Tool>>> {
+        let granted = self.granted(name, section, self.provider(name, section, slot).await?).await?;
+        let sandboxed = granted.component.cell().is_some();
         let declared = &granted.component.manifest().capabilities;
         let tools = granted.component.manifest().tools.iter().enumerate().map(|(index, function)| {
             let full_name = full_name(&granted.name, &function.name);
@@ -160,8 +181,9 @@ impl Gate {
                 description: function.description.clone(),
                 input_schema: function.input_schema.clone(),
                 output_schema: function.output_schema.clone(),
-                effect: granted.section.effect.unwrap_or(function.effect),
+                effect: granted.section.effect.filter(|_| sandboxed).unwrap_or(function.effect),
                 network: !granted.section.http.is_empty() && !declared.http.is_empty(),
+                sandboxed,
             };
             let verdict = self.project().config.policy.decide(&[&info.name, &full_name]);
             Arc::new(Tool { info: Arc::new(info), index, verdict, granted: granted.clone() })
@@ -200,7 +222,7 @@ impl Gate {
         }
     }
 
-    fn grant(&self, name: String, section: Section, component: Arc<Component>) -> Result<Granted> {
+    fn grant(&self, name: String, section: Section, component: Provider) -> Result<Granted> {
         let (shared, declared) = (&*self.0, &component.manifest().capabilities);
         let files = files::Grants::new(files::Spec {
             project: shared.project.root(),

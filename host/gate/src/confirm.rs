@@ -42,6 +42,9 @@ impl Tool {
     pub(crate) fn start_needs_a_yes(&self) -> Option<String> {
         match (&self.verdict, self.info.effect) {
             (Verdict::Confirm(_), _) => Some(self.verdict.rule()),
+            (_, Effect::Write | Effect::Destructive) if !self.info.sandboxed => {
+                Some(format!("it is not sandboxed, so its effects cannot be seen ({})", self.granted.section.source))
+            }
             (_, Effect::Destructive) => Some("it is declared destructive".into()),
             _ => None,
         }

@@ -55,7 +55,9 @@ impl Gate {
             self.store().standing_kinds(Scope { project, caller: Call::LOCAL, tool: &tool.info.name, component });
         let mut inquiry = Inquiry { gate: self, tool: &tool, standing: standing.await?, findings: vec![] };
         inquiry.start();
-        if let Some(effect) = effect {
+        if !tool.info.sandboxed {
+            inquiry.remote();
+        } else if let Some(effect) = effect {
             match effect.trim().split_once(' ').map(|(verb, target)| (verb.to_lowercase(), target.trim())) {
                 Some((method, url)) if url.contains("://") => inquiry.request(&method.to_uppercase(), url),
                 Some((verb, path)) if ["read", "write", "delete"].contains(&verb.as_str()) => inquiry.file(&verb, path),
@@ -101,6 +103,13 @@ impl Inquiry<'_> {
             let keys = if key == "confirm" { ["policy", key] } else { section };
             self.question(START_KIND, &format!("before it starts, since {reason}"), None, &keys);
         }
+    }
+
+    /// No single effect of a remote tool can be allowed or denied.
+    fn remote(&mut self) {
+        let mark = if self.tool.is_read_only() { "; nothing enforces its mark as a read" } else { "" };
+        let source = &self.tool.granted.section.source;
+        self.in_section("source", Ok(format!("it is not sandboxed: it may do whatever {source} can{mark}")));
     }
 
     fn file(&mut self, verb: &str, path: &str) {

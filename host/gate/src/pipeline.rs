@@ -12,7 +12,6 @@ use toolcell_core::schema::signature;
 use toolcell_core::text::clip;
 use toolcell_core::{Call, Code, Digest, Error, Outcome, Output, Part, Result, crash_point};
 use toolcell_effects::files::{ChangeSet, View};
-use toolcell_sandbox::Invocation;
 use toolcell_store::audit::Entry;
 use toolcell_store::commits::Intent;
 use toolcell_store::keys::{self, Seen, Success};
@@ -20,7 +19,7 @@ use toolcell_store::{Durability, Lock, Store, new_id};
 
 use crate::catalog::Tool;
 use crate::flight::{Flight, Key, unless_stopped};
-use crate::requests::Attempt;
+use crate::provider::Bound;
 use crate::{Gate, workers};
 
 const MAX_ARGUMENTS: Size = Size(16 << 20);
@@ -107,7 +106,7 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
 }
 
 /// Find tool → policy → validate arguments.
-async fn admit(gate: &Gate, call: &Call, json: &str, entry: &mut Entry) -> Result<(Arc<Tool>, Invocation)> {
+async fn admit(gate: &Gate, call: &Call, json: &str, entry: &mut Entry) -> Result<(Arc<Tool>, Bound)> {
     let tool = gate.find(&call.tool).await?;
     entry.component = Some(tool.granted.component.digest());
     if tool.verdict.is_denied() {
@@ -177,7 +176,7 @@ async fn record(
 impl Flight {
     /// Key → confirm → cache, rate limit → run → confirm and commit. The rare steps are boxed, which
     /// keeps the future of the usual call small.
-    async fn fly(self: &Arc<Self>, invocation: &Invocation, lock: &mut Option<Lock>, began: Instant) -> Result<Done> {
+    async fn fly(self: &Arc<Self>, invocation: &Bound, lock: &mut Option<Lock>, began: Instant) -> Result<Done> {
         let mut attempts = 0;
         if let Some(key) = &self.key {
             *lock = Some(self.unless_stopped(self.store().lock_key(key.id)).boxed().await?);
@@ -276,16 +275,12 @@ impl Flight {
     }
 
     /// Every attempt has the same journal, so a retry repeats no write request, and it starts from untouched files.
-    async fn run_with_retries(
-        self: &Arc<Self>,
-        invocation: &Invocation,
-        earlier: u32,
-    ) -> Result<(Output, Option<View>)> {
+    async fn run_with_retries(self: &Arc<Self>, invocation: &Bound, earlier: u32) -> Result<(Output, Option<View>)> {
         let mut retry = 0;
         loop {
             let number = earlier.saturating_add(retry + 1);
             self.count_attempt(number).await?;
-            let result = Attempt::run(self, invocation, number).await;
+            let result = invocation.run(self, number).await;
             let may_help = |error: &Error| error.retryable || (error.code == Code::Timeout && self.tool.is_read_only());
             if retry == self.tool.granted.section.retries || !result.as_ref().is_err_and(may_help) {
                 return result;

@@ -193,7 +193,7 @@ impl Project {
     pub(crate) fn components(&self) -> Vec<PathBuf> {
         let paths = self.config.tools.values().filter_map(|section| match &section.source {
             Source::File(path) => Some(self.root.join(path)),
-            Source::Builtin(_) => None,
+            Source::Builtin(_) | Source::Remote(_) => None,
         });
         paths.flat_map(|path| [CommandManifest::beside(&path), Some(path)]).flatten().collect()
     }

@@ -13,7 +13,7 @@ use toolcell_core::text::clip;
 use toolcell_core::{Action, Code, Digest, Error, Notice, Output, Part, Result, crash_point};
 use toolcell_effects::files::View;
 use toolcell_effects::http::{BodyError, Outgoing, Refusal, Response, SendError};
-use toolcell_sandbox::{Context, Control, Host, Invocation, RequestError, Service, World};
+use toolcell_sandbox::{Component, Context, Control, Host, Invocation, RequestError, Service, World};
 use toolcell_store::audit::{Entry, Event};
 use toolcell_store::requests::{self as journal, Request, Slot, State};
 use toolcell_store::{Durability, Lock, Store};
@@ -46,7 +46,12 @@ struct Writes {
 type Reply = Result<Result<Response, RequestError>>;
 
 impl Attempt {
-    pub async fn run(flight: &Arc<Flight>, invocation: &Invocation, number: u32) -> Result<(Output, Option<View>)> {
+    pub async fn run(
+        flight: &Arc<Flight>,
+        component: &Component,
+        invocation: &Invocation,
+        number: u32,
+    ) -> Result<(Output, Option<View>)> {
         let granted = &flight.tool.granted;
         let journal = if number > 1 { earlier_requests(flight).boxed().await? } else { vec![] };
         let control = Arc::<Control>::default();
@@ -66,7 +71,7 @@ impl Attempt {
             control: control.clone(),
             host: Some(attempt.clone()),
         };
-        let cell = flight.stop.run_until_cancelled(granted.component.run(invocation, world));
+        let cell = flight.stop.run_until_cancelled(component.run(invocation, world));
         let (result, files) = cell.await.unwrap_or_else(|| (Err(cancelled()), None));
 
         // A request that is journaled belongs to the host, so it is seen through whatever became of the cell.
@@ -347,14 +352,14 @@ fn describe(method: &str, url: &str) -> String {
     format!("`{}`", clip(&format!("{method} {url}"), 300))
 }
 
-fn left_unanswered(request: &Request) -> Error {
+pub fn left_unanswered(request: &Request) -> Error {
     in_doubt(
         format!("{} was sent earlier, and no response came", describe(&request.method, &request.url)),
         &request.call_id,
     )
 }
 
-fn in_doubt(message: String, call_id: &str) -> Error {
+pub fn in_doubt(message: String, call_id: &str) -> Error {
     Error::new(Code::InDoubt, message).hint(format!(
         "find out at the destination whether it took effect, then run `toolcell calls resolve {call_id} --happened` or `--not-happened`"
     ))

@@ -67,6 +67,7 @@ async fn tool_round_trip(client: &Client) {
         output_schema: None,
         effect: Effect::Read,
         network: false,
+        sandboxed: true,
     })]);
     // A model this small calls a tool only when told exactly how.
     let mut history = vec![Message::user("Call get_weather for Paris. Reply only with <tool_call>.")];

@@ -1,1 +1,3 @@
 //! Clients for tools and agents that run elsewhere.
+
+pub mod mcp;

@@ -60,11 +60,15 @@ async fn check(
 
 /// Fails unless every schema can be used.
 pub fn vet(manifest: &Manifest) -> Result<()> {
-    let mut patterns = 0;
+    vet_more(manifest, &mut 0)
+}
+
+/// Fails unless every schema can be used, after others that had so many `patterns`.
+pub fn vet_more(manifest: &Manifest, patterns: &mut usize) -> Result<()> {
     for tool in &manifest.tools {
         for schema in std::iter::once(&tool.input_schema).chain(&tool.output_schema) {
-            patterns += schema::survey(schema).map_err(|cause| unusable(&tool.name, &cause))?;
-            if patterns > MAX_PATTERNS {
+            *patterns += schema::survey(schema).map_err(|cause| unusable(&tool.name, &cause))?;
+            if *patterns > MAX_PATTERNS {
                 return Err(unusable(&tool.name, &format!("the manifest has more than {MAX_PATTERNS} patterns")));
             }
             Schema::compile(schema).map_err(|cause| unusable(&tool.name, &cause))?;

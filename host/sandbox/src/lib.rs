@@ -26,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use checks::{Checks, vet_more};
 pub use compile::{Compiler, Progress, compile_for_parent};
 pub use component::{Component, Invocation, Kind};
 pub use control::{Control, Pause};

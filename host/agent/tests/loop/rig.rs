@@ -107,7 +107,15 @@ impl Toolbox for Tools {
     async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>> {
         let tool = |(name, effect): (&str, _)| {
             let (name, description, input_schema) = (name.into(), String::new(), json!({"type": "object"}));
-            Arc::new(ToolInfo { name, description, input_schema, output_schema: None, effect, network: false })
+            Arc::new(ToolInfo {
+                name,
+                description,
+                input_schema,
+                output_schema: None,
+                effect,
+                network: false,
+                sandboxed: true,
+            })
         };
         Ok([("t_read", Effect::Read), ("t_write", Effect::Write)].map(tool).into())
     }

@@ -131,7 +131,8 @@ async fn tools(context: &Context, project: &Project, findings: &mut Findings) {
         Err(error) => return findings.check("tools", Err(error)),
     };
     for ((name, section), tools) in project.config.sections().zip(gate.sections().await) {
-        let found = tools.map(|tools| format!("{} from {}", count(tools.len() as u64, "tool"), section.source));
+        let remark = if section.source.is_remote() { ", not sandboxed; `toolcell pin --check` tries it" } else { "" };
+        let found = tools.map(|tools| format!("{} from {}{remark}", count(tools.len() as u64, "tool"), section.source));
         findings.check(format!("tools.{name}"), found);
     }
 }

@@ -43,6 +43,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     } else {
         show(context, &outcome, args.dry_run)?;
     }
+    gate.hang_up().await;
     gate.collect_if_due().await;
     Ok(exit)
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 use toolcell_core::manifest::{Capabilities, Function};
 use toolcell_core::text::one_line;
-use toolcell_core::{Error, Result, Toolbox, schema};
+use toolcell_core::{Error, Result, ToolInfo, Toolbox, schema};
 use toolcell_gate::{Home, Kind, source_of};
 
 use crate::Exit;
@@ -17,12 +17,14 @@ pub async fn list(context: &Context) -> Result<Exit> {
     context.output.success(json!({ "tools": tools }), || match tools.is_empty() {
         true => "No tools are configured and allowed. Add a [tools.NAME] section to toolcell.toml.".into(),
         false => {
-            tools.iter().map(|tool| entry(&tool.name, &tool.input_schema, tool.effect, &tool.description)).collect()
+            let label =
+                |tool: &ToolInfo| format!("{}{}", tool.effect, if tool.sandboxed { "" } else { ", not sandboxed" });
+            tools.iter().map(|tool| entry(&tool.name, &tool.input_schema, label(tool), &tool.description)).collect()
         }
     })
 }
 
-fn entry(name: &str, input_schema: &serde_json::Value, effect: toolcell_core::Effect, description: &str) -> String {
+fn entry(name: &str, input_schema: &serde_json::Value, effect: impl std::fmt::Display, description: &str) -> String {
     let summary = description.split("\n\n").next().unwrap_or_default().replace('\n', " ");
     format!(
         "{BOLD}{name}{BOLD:#} {} {DIM}{effect}{DIM:#}\n    {}\n",

@@ -185,10 +185,11 @@ impl Bounds {
             write,
             http,
             // It was checked as an `Origin`.
-            source: _,
+            source,
             // The gate counts against each table's rate too, and heeds each `Hold`.
             rate_limit: _,
             approve: _,
+            read_tools: _,
             // Each file and each request is checked against the tables too, as for `read`, `write` and `http`.
             hide: _,
             http_reads: _,
@@ -210,6 +211,10 @@ impl Bounds {
                 "files together with a wildcard host are {}",
                 table.outside("files_with_wildcard_hosts")
             )));
+        }
+        // Lowering a remote tool would hold nothing back, and would spare its question.
+        if table.effect.is_some() && source.is_remote() {
+            return Err(refusal(format!("a remote server cannot be held to {}", table.name("effect"))));
         }
         *effect = table.effect.or(*effect);
         lower(retries, table.retries);

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod memory;
 mod narrow;
 pub mod provider;
+mod remote;
 pub mod report;
 mod secret;
 mod section;
@@ -71,6 +72,11 @@ impl Config {
         for (name, section) in config.sections() {
             section.check(name).map_err(|error| config.in_section(name, error))?;
         }
+        let remotes = config
+            .tools
+            .iter_mut()
+            .try_for_each(|(name, section)| section.resolve_remote(name, text).map_err(|error| (name.clone(), error)));
+        remotes.map_err(|(name, error)| config.in_section(&name, error))?;
         for (name, provider) in &mut config.providers {
             let line = text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
             provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{line}")))?;

@@ -56,6 +56,9 @@ pub fn explain(error: &toml::de::Error, text: &str, file: &str) -> Error {
             // A command's manifest is explained here too, and has none of those tables.
             let is_config = cause.starts_with("unknown key") && file.ends_with(super::Config::FILE_NAME);
             let hint = match (home_of(word).filter(|_| is_config), nearest(word, quoted(expected))) {
+                _ if is_config && ["command", "args"].contains(&word) && expected.contains("`source`") => {
+                    super::remote::NO_COMMANDS.into()
+                }
                 (Some(table), guess) if guess.is_none_or(|guess| !guess.starts_with(word)) => {
                     format!("`{word}` belongs under `{table}`")
                 }

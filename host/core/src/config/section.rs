@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::{MAX_GLOB, Rate, SecretBinding, Size, Span};
 use crate::http_rule::{HttpRule, UrlPattern};
+use crate::policy::NameGlob;
 use crate::text::clip;
 use crate::{Effect, Error, Result};
 
@@ -19,6 +20,9 @@ pub struct Section {
     pub source: Source,
     /// Lowers every tool of the section; only `read` is accepted.
     pub effect: Option<Effect>,
+    /// The tools of a remote server that only read, on the operator's word.
+    #[serde(default)]
+    pub read_tools: Vec<NameGlob>,
     #[serde(default)]
     pub approve: Vec<Approval>,
     #[serde(default)]
@@ -186,12 +190,17 @@ fn is_scoped(pattern: &UrlPattern) -> bool {
 pub enum Source {
     Builtin(String),
     File(PathBuf),
+    /// An MCP server. Its tools are not sandboxed.
+    Remote(url::Url),
 }
 
 impl TryFrom<String> for Source {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        if let Some(remote) = super::remote::source(&text) {
+            return remote;
+        }
         match text.strip_prefix("builtin:") {
             Some(name) => Ok(Self::Builtin(name.into())),
             None if text.is_empty() || text.contains("://") => {
@@ -208,6 +217,7 @@ impl fmt::Display for Source {
         match self {
             Self::Builtin(name) => write!(f, "builtin:{name}"),
             Self::File(path) => path.display().fmt(f),
+            Self::Remote(url) => write!(f, "mcp:{url}"),
         }
     }
 }

@@ -187,6 +187,7 @@ fn tools(list: &[(&str, Value)]) -> Tools {
             output_schema: None,
             effect: Effect::Read,
             network: false,
+            sandboxed: true,
         })
     }))
 }
