@@ -107,6 +107,7 @@ impl Gate {
         let requests = store.collect_requests(project, before(retention.results.max(retention.undo))).await?;
         let arguments = store.collect_arguments(project, before(retention.results)).await?;
         let runs = store.collect_runs(project, before(retention.results)).await?;
+        store.collect_evals(project, before(retention.results)).await?;
 
         let _turn = self.turn_to_commit().await?;
         let undo = store.collect_commits(project, before(retention.undo)).await?;

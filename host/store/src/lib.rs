@@ -6,6 +6,7 @@ pub mod approvals;
 pub mod audit;
 pub mod commits;
 mod database;
+pub mod evals;
 mod fenced;
 mod file_lock;
 mod inbox;
