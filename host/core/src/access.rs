@@ -111,7 +111,12 @@ impl Access {
         for (name, provider) in &config.providers {
             provider.reach().iter().for_each(|reach| access.grant(format!("provider `{name}` may {reach}")));
         }
-        for (name, value) in dotenv.iter().filter(|(name, _)| steers_traffic(name)) {
+        for (name, connection) in &config.connections {
+            access.grant(format!("the connection `{name}` {}", connection.reach(paths)));
+        }
+        let addresses: Vec<_> = config.connections.values().filter_map(|it| it.secret_address()).collect();
+        let is_address = |name: &str| addresses.contains(&&SecretSource::Env(name.into()));
+        for (name, value) in dotenv.iter().filter(|(name, _)| steers_traffic(name) || is_address(name)) {
             // The rest of the value may hold a password.
             let origin =
                 url::Url::parse(value).ok().filter(url::Url::has_host).map(|url| url.origin().ascii_serialization());
@@ -133,7 +138,7 @@ impl Access {
             self.grants.extend(granted.iter().map(grant));
         }
         self.grants.extend(section.http.iter().map(|rule| Grant::Http { section: name.into(), rule: rule.clone() }));
-        let mut may = vec![];
+        let mut may = section.sql_reach();
         may.extend(section.approve.iter().map(|effect| format!("{effect} without asking")));
         may.extend(section.memories.iter().map(|namespace| format!("use the memories in `{namespace}`")));
         may.extend(section.read_tools.iter().map(|glob| format!("call `{}` without asking", glob.as_str())));

@@ -162,6 +162,32 @@ pub enum Action {
         url: String,
         status: Option<u16>,
     },
+    /// A write to a database. `applied` is false when nobody knows, or in a dry run.
+    Statement {
+        connection: String,
+        sql: String,
+        applied: bool,
+    },
+}
+
+impl Action {
+    /// The method under which a statement is journaled, with `CONNECTION: SQL` as its URL. No HTTP method has a space.
+    pub const STATEMENT: &str = "SQL on";
+
+    /// What a row of the journal stands for.
+    pub fn sent(method: &str, url: &str, status: Option<u16>) -> Self {
+        match url.split_once(": ").filter(|_| method == Self::STATEMENT) {
+            Some((connection, sql)) => {
+                Self::Statement { connection: connection.into(), sql: sql.into(), applied: status.is_some() }
+            }
+            None => Self::Request { method: method.into(), url: url.into(), status },
+        }
+    }
+
+    /// Whether it took place outside toolcell, where nothing can take it back.
+    pub fn is_sent(&self) -> bool {
+        matches!(self, Self::Request { .. } | Self::Statement { .. })
+    }
 }
 
 impl fmt::Display for Action {
@@ -175,6 +201,7 @@ impl fmt::Display for Action {
             Self::Memory { change, namespace, id, .. } => write!(f, "{change} memory {id} in {namespace}"),
             Self::Memories { count, .. } => write!(f, "change {count} memories"),
             Self::Request { method, url, .. } => write!(f, "{method} {}", one_line(url)),
+            Self::Statement { connection, sql, .. } => write!(f, "{} {connection}: {}", Self::STATEMENT, one_line(sql)),
         }
     }
 }

@@ -14,6 +14,8 @@ pub enum Subject {
     Call { reason: String, arguments: String },
     /// Sending a write request. `body` is the text, or a summary of what is not text.
     Request { method: String, url: String, headers: Vec<(String, String)>, body: String },
+    /// Changing a database. `params` has a line for each value.
+    Statement { connection: String, sql: String, params: String },
     /// Committing staged files. `diff` is a unified diff without colour.
     Files { changes: Vec<Action>, diff: String },
 }
@@ -37,6 +39,7 @@ impl Question {
         match &self.subject {
             Subject::Call { reason, .. } => format!("{tool} is about to run, and {reason}"),
             Subject::Request { method, url, .. } => format!("{tool} wants to send {method} {}", one_line(url)),
+            Subject::Statement { connection, .. } => format!("{tool} wants to change the database {connection}"),
             Subject::Files { changes, .. } => match changes.as_slice() {
                 [only] => format!("{tool} wants to {only}"),
                 all => format!("{tool} wants to make {} changes to files", all.len()),
@@ -52,6 +55,7 @@ impl Question {
                 let lines = headers.iter().map(|(name, value)| format!("{name}: {}\n", one_line(value)));
                 format!("{}\n{}", lines.collect::<String>(), harmless(body)).trim_matches('\n').into()
             }
+            Subject::Statement { sql, params, .. } => harmless(format!("{sql}\n\n{params}").trim_end()).into(),
             Subject::Files { diff, .. } => harmless(diff.trim_end_matches('\n')).into(),
         }
     }

@@ -1,6 +1,7 @@
 //! `toolcell.toml`.
 
 pub mod agent;
+pub mod data;
 pub mod memory;
 mod narrow;
 pub mod provider;
@@ -33,6 +34,7 @@ pub(crate) const MAX_GLOB: usize = 1024;
 pub struct Config {
     pub policy: Policy,
     pub tools: BTreeMap<String, Section>,
+    pub connections: BTreeMap<String, data::Connection>,
     pub retention: Retention,
     pub server: server::ServerConfig,
     pub agent: agent::AgentConfig,
@@ -77,6 +79,7 @@ impl Config {
             .iter_mut()
             .try_for_each(|(name, section)| section.resolve_remote(name, text).map_err(|error| (name.clone(), error)));
         remotes.map_err(|(name, error)| config.in_section(&name, error))?;
+        config.check_data()?;
         for (name, provider) in &mut config.providers {
             let line = text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
             provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{line}")))?;

@@ -25,7 +25,10 @@ impl Config {
             Some((name.clone(), Section { timeout, memory, disk, output, requests, rate_limit, env, ..old }))
         });
         let server = self.server.held_back(&old.server);
-        Self { tools: tools.collect(), server, policy: stricter(&old.policy, &self.policy), ..old.clone() }
+        // A connection that has changed may have been narrowed, so neither version of it is in force.
+        let mut connections = old.connections.clone();
+        connections.retain(|name, own| self.connections.get(name) == Some(own));
+        Self { tools: tools.collect(), server, connections, policy: stricter(&old.policy, &self.policy), ..old.clone() }
     }
 }
 

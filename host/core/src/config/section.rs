@@ -58,6 +58,17 @@ pub struct Section {
     #[serde(default)]
     pub memories: Vec<String>,
 
+    /// Connections that any query may be sent to.
+    #[serde(default)]
+    pub sql_read: Vec<String>,
+    /// Includes reading.
+    #[serde(default)]
+    pub sql_write: Vec<String>,
+    #[serde(default)]
+    pub queries: BTreeMap<String, super::data::Query>,
+    #[serde(default)]
+    pub functions: BTreeMap<String, super::data::Function>,
+
     #[serde(default = "default_timeout")]
     pub timeout: Span,
     #[serde(default = "mebibytes::<256>")]
@@ -66,7 +77,7 @@ pub struct Section {
     pub disk: Size,
     #[serde(default = "mebibytes::<16>")]
     pub output: Size,
-    /// HTTP requests in one call.
+    /// HTTP requests in one call, and again SQL statements.
     #[serde(default = "default_requests")]
     pub requests: u32,
 
