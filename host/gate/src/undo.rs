@@ -6,6 +6,7 @@ use toolcell_core::{Action, Call, Code, Error, Result};
 use toolcell_effects::files::{self, Commit};
 use toolcell_store::audit::{Entry, Event};
 use toolcell_store::commits::Intent;
+use toolcell_store::runs::Owner;
 use toolcell_store::{millis, new_id, now};
 
 use crate::Gate;
@@ -24,8 +25,14 @@ impl Gate {
     /// Puts back what the call or run `id` changed. Fails with `conflict` rather than destroy a later
     /// edit, and with `not_found` if it had no effects or its undo data has been collected.
     pub async fn undo(&self, id: &str, dry_run: bool) -> Result<Undone> {
-        let (store, project, turn) = (self.store(), self.project().id(), self.turn_to_commit().await?);
-        let (commits, requests) = (store.commits_by(project, id).await?, store.requests_by(project, id).await?);
+        self.undo_as(Call::LOCAL, id, dry_run).await
+    }
+
+    /// [`Self::undo`] for a caller, to whom another's call or run is not found.
+    pub async fn undo_as(&self, caller: &str, id: &str, dry_run: bool) -> Result<Undone> {
+        let owner = Owner { project: self.project().id().into(), caller: caller.into() };
+        let (store, turn) = (self.store(), self.turn_to_commit().await?);
+        let (commits, requests) = (store.commits_by(&owner, id).await?, store.requests_by(&owner, id).await?);
         let shown = clip(id, 100);
         // Requests are kept for longer than undo data, and must not make it seem that no file was changed.
         let kept = self.project().config.retention.undo;
@@ -50,6 +57,7 @@ impl Gate {
         if !dry_run && !changes.is_empty() {
             let entry = Entry {
                 effects: undone.effects.clone(),
+                caller: owner.caller,
                 ..self.operator_entry(Event::Undo, &new_id(), format!("undo {shown}"))
             };
             undone.call_id = Some(entry.call_id.clone());

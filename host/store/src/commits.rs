@@ -6,6 +6,7 @@ use toolcell_core::{Digest, Result};
 use crate::audit::Entry;
 use crate::database::sql;
 use crate::keys::Success;
+use crate::runs::Owner;
 use crate::{Lock, Row, Statement, Store, json, now};
 
 /// All that is needed to end the call, so that another process can do it after a crash.
@@ -24,14 +25,16 @@ pub struct Committed {
 }
 
 pub fn intend(intent: &Intent) -> Result<Statement> {
-    let Entry { call_id, project, run_id, .. } = &intent.entry;
+    let Entry { call_id, project, run_id, caller, .. } = &intent.entry;
     Ok(sql!(
-        "INSERT INTO commits (call_id, project, run_id, state, intent, time) VALUES ($1, $2, $3, 'open', $4, $5)",
+        "INSERT INTO commits (call_id, project, run_id, state, intent, time, caller)
+         VALUES ($1, $2, $3, 'open', $4, $5, $6)",
         call_id,
         project,
         run_id.as_ref(),
         json(intent)?,
-        now()
+        now(),
+        caller
     ))
 }
 
@@ -61,16 +64,18 @@ impl Store {
         open.iter().map(|row| row.json(0)).collect()
     }
 
-    /// The commits of a call or of a run, oldest first.
-    pub async fn commits_by(&self, project: &str, id: &str) -> Result<Vec<Committed>> {
+    /// The commits of a call or of a run of the owner's, oldest first. The machine's own user may name any call.
+    pub async fn commits_by(&self, owner: &Owner, id: &str) -> Result<Vec<Committed>> {
         let select = sql!(
             "WITH RECURSIVE undos (seq, call_id, undone_by, depth) AS (
-                 SELECT seq, call_id, undone_by, 0 FROM commits WHERE project = $1 AND (call_id = $2 OR run_id = $2)
+                 SELECT seq, call_id, undone_by, 0 FROM commits
+                 WHERE project = $1 AND (call_id = $2 AND $3 IN (caller, 'local') OR run_id = $2 AND caller = $3)
                  UNION ALL SELECT undos.seq, undos.call_id, commits.undone_by, depth + 1
                  FROM undos JOIN commits ON commits.call_id = undos.undone_by
              ) SELECT call_id, MAX(depth) FROM undos GROUP BY seq, call_id ORDER BY seq",
-            project,
-            id
+            &owner.project,
+            id,
+            &owner.caller
         );
         // An undo can be undone, and so on.
         let committed = |row: &Row| Ok(Committed { call_id: row.text(0)?.into(), undone: row.int(1)? % 2 == 1 });

@@ -16,6 +16,7 @@ pub mod postgres;
 pub mod requests;
 pub mod runs;
 mod schema;
+mod servers;
 pub mod sessions;
 mod sqlite;
 mod trust;

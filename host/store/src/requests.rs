@@ -80,7 +80,7 @@ pub fn keyless(call_id: &str) -> Digest {
 /// Journals a request that `call` is about to send. It goes into the transaction that records the intent.
 pub fn intend(slot: Slot, call: &Entry, fingerprint: Digest, method: &str, url: &str) -> Statement {
     sql!(
-        "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'sent', NULL, NULL, $10)
+        "INSERT INTO requests VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'sent', NULL, NULL, $10, $11)
          ON CONFLICT (owner, n) DO UPDATE SET call_id = $4, time = $10",
         slot.owner,
         slot.n,
@@ -91,7 +91,8 @@ pub fn intend(slot: Slot, call: &Entry, fingerprint: Digest, method: &str, url: 
         fingerprint,
         method,
         url,
-        now()
+        now(),
+        &call.caller
     )
 }
 
@@ -150,15 +151,16 @@ impl Store {
     }
 
     /// The requests of a call, with those of its earlier attempts, or of a run.
-    pub async fn requests_by(&self, project: &str, id: &str) -> Result<Vec<Request>> {
+    pub async fn requests_by(&self, owner: &crate::runs::Owner, id: &str) -> Result<Vec<Request>> {
         let select = sql!(
             "SELECT owner, n, call_id, run_id, tool, fingerprint, method, url, state, time FROM requests
-             WHERE project = $1 AND (call_id = $2 OR run_id = $2 OR owner = $3
-                 OR owner IN (SELECT id FROM keys WHERE succeeded_as = $2))
+             WHERE project = $1 AND (run_id = $2 AND caller = $4 OR $4 IN (caller, 'local')
+                 AND (call_id = $2 OR owner = $3 OR owner IN (SELECT id FROM keys WHERE succeeded_as = $2)))
              ORDER BY time, n",
-            project,
+            &owner.project,
             id,
-            keyless(id)
+            keyless(id),
+            &owner.caller
         );
         self.query(select).await?.iter().map(request).collect()
     }

@@ -178,7 +178,7 @@ impl Chat<'_> {
         let busy =
             || Error::new(Code::Conflict, "the last turn is going on in another process").hint("wait for it to end");
         let _lock = store.lock_run(owner, &last.id).await?.ok_or_else(busy)?;
-        let commits = store.commits_by(&owner.project, &last.id).await?;
+        let commits = store.commits_by(owner, &last.id).await?;
         let had_effects = run.report()?.calls.iter().any(|call| !call.effects.is_empty());
         let undone = match gate.undo(&last.id, false).await {
             Ok(undone) => Some(undone),

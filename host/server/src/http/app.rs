@@ -21,7 +21,7 @@ use super::limits::{Permit, Usage};
 use super::runs::Runs;
 use super::{ApiResult, Caller};
 
-/// How soon a key in a file, or an answer given to another process, is noticed.
+/// How soon a key in a file, or what another process has answered or cancelled, is noticed.
 const TICK: Duration = Duration::from_millis(500);
 
 /// What the command line says about a server.
@@ -63,10 +63,11 @@ pub(super) struct Version {
 
 impl App {
     /// Serves each gate that `gates` comes to hold. Fails if a key cannot be read.
-    pub fn new(mut gates: watch::Receiver<Gate>, options: Options) -> Result<Self> {
+    pub async fn new(mut gates: watch::Receiver<Gate>, options: Options) -> Result<Self> {
         let gate = gates.borrow_and_update().clone();
         let (auth, problems) = Auth::new(&gate, options.token.as_deref(), None);
         problems.into_iter().try_for_each(Err)?;
+        let pass = gate.store().server_secret("console").await?;
         let app = Self(Arc::new(Shared {
             options,
             version: Arc::new(Version { host: Host::new(gate.clone())?, auth }).into(),
@@ -76,9 +77,11 @@ impl App {
             runs: Runs::default(),
             work: TaskTracker::new(),
             halt: CancellationToken::new(),
-            pass: Digest(toolcell_store::random()),
+            pass,
         }));
-        tokio::spawn(app.stopping().clone().run_until_cancelled_owned(app.clone().keep_up(gates)));
+        // Apart, so that a slow store never holds up the revoking of a key.
+        tokio::spawn(app.0.halt.clone().run_until_cancelled_owned(app.clone().keep_up(gates)));
+        tokio::spawn(app.0.halt.clone().run_until_cancelled_owned(app.clone().tend_runs()));
         Ok(app)
     }
 
@@ -103,6 +106,13 @@ impl App {
                 self.0.gates.send_replace(self.gate());
             }
             self.0.usage.sweep();
+        }
+    }
+
+    async fn tend_runs(self) {
+        loop {
+            tokio::time::sleep(TICK).await;
+            self.stop_wished().await;
             self.resume_answered().await;
         }
     }

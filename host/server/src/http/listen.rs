@@ -54,6 +54,7 @@ impl App {
         // Meanwhile the probes are answered, and a client can come back to its stream.
         tokio::select! { () = connections.accept(&listener) => {}, () = self.drain() => {} }
         drop(listener);
+        self.0.halt.cancel();
         connections.closing.cancel();
         connections.tasks.close();
         let _ = timeout(GRACE, connections.tasks.wait()).await;

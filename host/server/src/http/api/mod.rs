@@ -7,6 +7,7 @@ mod server;
 mod sessions;
 pub mod shapes;
 mod tools;
+mod undo;
 
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -28,6 +29,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(runs::cancel_run))
         .routes(routes!(runs::resume_run))
         .routes(routes!(events::run_events))
+        .routes(routes!(undo::undo))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))

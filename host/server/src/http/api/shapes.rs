@@ -4,9 +4,9 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 /// The most items in one page of a list.
 const MAX_PAGE: u32 = 1000;
@@ -23,6 +23,15 @@ pub fn timestamp(millis: impl TryInto<u64>) -> String {
     const LAST: u64 = 253_402_300_799_000;
     let since = Duration::from_millis(millis.try_into().unwrap_or(0).min(LAST));
     humantime::format_rfc3339_millis(UNIX_EPOCH + since).to_string()
+}
+
+// A misspelt `dry_run` must not make the change real.
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DryRun {
+    /// List the changes, and make none.
+    pub dry_run: bool,
 }
 
 /// Success, with nothing to add.

@@ -2,6 +2,7 @@
 //!
 //! A run is a task of its own, so it outlives the request that started it. All that matters of it is in the store.
 
+mod cancel;
 mod follow;
 mod log;
 mod parked;
@@ -195,15 +196,6 @@ impl App {
         let resume = |controls| async move { host.resume(&run_id, who.id(), who.identity(), controls).await }.boxed();
         let (Ok(live) | Err(live)) = self.drive(caller, id, controls, resume)?;
         self.follow_live(caller, id, live).await
-    }
-
-    /// Stops a run, and waits until it has stopped. It can be resumed.
-    pub async fn cancel_run(&self, caller: &Caller, id: &str) -> ApiResult<Report> {
-        if let Some(mut live) = self.0.runs.live(caller.id(), id) {
-            live.cancel.cancel();
-            let _ = live.ended().await;
-        }
-        self.cancel_stopped(caller, id).await
     }
 
     /// How a run of the caller's has gone so far.

@@ -1,13 +1,11 @@
-//! Runs that wait for a person: going on once they are answered, and giving them up.
+//! Runs that wait for a person: going on once they are answered.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-use toolcell_agent::{Event, Report, Status};
-use toolcell_core::{Answer, Code, Error, Result};
+use toolcell_agent::{Report, Status};
+use toolcell_core::{Answer, Result};
 use toolcell_store::approvals::Approval;
-use toolcell_store::{now, runs};
 
 use super::Noted;
 use crate::http::caller::Source;
@@ -121,38 +119,5 @@ impl App {
                 parked.remove(&name);
             }
         }
-    }
-
-    /// Marks a run that is parked or interrupted as cancelled, and withdraws its questions.
-    pub(super) async fn cancel_stopped(&self, caller: &Caller, id: &str) -> ApiResult<Report> {
-        let gate = self.gate();
-        let (store, owner) = (gate.store(), caller.owner(&gate));
-        let _lock = store.lock_run(&owner, id).await?.ok_or_else(|| {
-            Error::new(Code::Conflict, "the run is going on in another process").hint("cancel it there")
-        })?;
-        let run = self.open_run(caller, id).await?;
-        // It seems to be running because of our own lock.
-        let is_open = matches!(run.report()?.status, Status::Parked | Status::Running);
-        if let (true, Some(last), Some(stored)) = (is_open, run.records().last(), store.find_run(&owner, id).await?) {
-            let error = Some(Error::new(Code::Cancelled, "the run was cancelled"));
-            let mut record = json!(Event::Stopped { status: Status::Cancelled, error, approvals: vec![] });
-            (record["seq"], record["at"], record["elapsed_ms"]) =
-                ((last.seq + 1).into(), now().into(), last.elapsed_ms.into());
-            store.apply(vec![runs::append(stored.number, last.seq + 1, &record)?]).await?;
-        }
-        self.withdraw_questions(caller, id).await?;
-        self.run_report(caller, id).await
-    }
-
-    /// Takes the questions of a run that is given up out of everybody's inbox.
-    pub(in crate::http) async fn withdraw_questions(&self, caller: &Caller, id: &str) -> Result<()> {
-        let gate = self.gate();
-        self.0.runs.parked.lock().remove(&(caller.id().into(), id.into()));
-        for approval in gate.store().waiting(gate.project().id()).await? {
-            if approval.caller == caller.id() && approval.run_id.as_deref() == Some(id) {
-                gate.store().withdraw(approval.question.digest).await?;
-            }
-        }
-        Ok(())
     }
 }
