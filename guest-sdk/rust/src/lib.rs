@@ -32,6 +32,7 @@ pub mod memory;
 mod output;
 mod schema;
 mod service;
+pub mod sql;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 

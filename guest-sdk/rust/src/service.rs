@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use crate::Result;
 #[cfg(not(target_family = "wasm"))]
-use crate::testing::send;
+pub(crate) use crate::testing::send;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Service {
@@ -31,7 +31,7 @@ mod sql {
 /// Inlined, so that a component imports only the services that it uses.
 #[cfg(target_family = "wasm")]
 #[inline(always)]
-fn send(service: Service, operation: &str, arguments: &str) -> Result<String> {
+pub fn send(service: Service, operation: &str, arguments: &str) -> Result<String> {
     let failure = |message, kind, retryable| crate::Failure { message, kind, retryable };
     match service {
         Service::Memory => memory::toolcell::memory::host::request(operation, arguments)

@@ -53,7 +53,7 @@ pub enum Command {
     /// Explain what would be allowed, asked or denied, and by which rule
     Why {
         tool: String,
-        /// `read PATH`, `write PATH`, `delete PATH` or `METHOD URL`
+        /// `read PATH`, `write PATH`, `delete PATH`, `METHOD URL`, `sql_read NAME` or `sql_write NAME`
         effect: Vec<String>,
     },
     /// Serve the tools to an MCP client on stdin and stdout

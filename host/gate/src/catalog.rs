@@ -13,6 +13,7 @@ use toolcell_core::{Code, Digest, Effect, Error, Result, ToolInfo};
 use toolcell_effects::{files, http};
 use toolcell_sandbox::{Component, Limits, Source};
 
+use crate::data::Offer;
 use crate::provider::Provider;
 use crate::remote::Remote;
 use crate::{Gate, Project, source_of, workers};
@@ -26,7 +27,7 @@ struct Slot {
     /// `None` for a remote server.
     source: Option<Source>,
     previous: Previous,
-    /// A fault of the config or the component is remembered; one of the disk is tried again.
+    /// A fault of the config or the component is remembered; one of the disk or a database is tried again.
     tools: OnceCell<Result<Vec<Arc<Tool>>>>,
 }
 
@@ -39,13 +40,17 @@ pub struct Granted {
     pub env: Arc<[(String, String)]>,
     pub files: Arc<files::Grants>,
     pub http: http::Grants,
+    /// The connections that the section uses, as they are configured.
+    connections: String,
     fingerprint: OnceLock<Digest>,
 }
 
 impl Granted {
-    /// Changes with the component and with anything in its section.
+    /// Changes with the component and with anything in its section or its connections.
     pub fn fingerprint(&self) -> Digest {
-        *self.fingerprint.get_or_init(|| Digest::of(format!("{} {:?}", self.component.digest(), self.section)))
+        *self
+            .fingerprint
+            .get_or_init(|| Digest::of(format!("{} {:?}{}", self.component.digest(), self.section, self.connections)))
     }
 }
 
@@ -53,6 +58,8 @@ pub struct Tool {
     pub info: Arc<ToolInfo>,
     /// Its position in the manifest.
     pub index: usize,
+    /// Set for a named query or a database function, which the function at `index` runs.
+    pub named: Option<Arc<toolcell_data::Named>>,
     pub verdict: Verdict,
     pub granted: Arc<Granted>,
 }
@@ -100,7 +107,7 @@ impl Slot {
 }
 
 fn allowed(tools: &[Arc<Tool>]) -> Vec<Arc<ToolInfo>> {
-    tools.iter().filter(|tool| !tool.verdict.is_denied()).map(|tool| tool.info.clone()).collect()
+    tools.iter().filter(|tool| !tool.verdict.is_denied() && !tool.is_idle()).map(|tool| tool.info.clone()).collect()
 }
 
 impl Gate {
@@ -147,6 +154,7 @@ impl Gate {
         let load = || {
             self.load(name, section, slot).boxed().map(|loaded| match loaded {
                 Err(error) if error.code == Code::Storage => Err(error),
+                Err(error) if !section.functions.is_empty() => Err(self.project().config.in_section(name, error)),
                 loaded => Ok(loaded.map_err(|error| self.project().config.in_section(name, error))),
             })
         };
@@ -174,19 +182,19 @@ impl Gate {
         let granted = self.granted(name, section, self.provider(name, section, slot).await?).await?;
         let sandboxed = granted.component.cell().is_some();
         let declared = &granted.component.manifest().capabilities;
-        let tools = granted.component.manifest().tools.iter().enumerate().map(|(index, function)| {
+        let tools = self.offers(&granted).await?.into_iter().map(|Offer { function, index, named }| {
             let full_name = full_name(&granted.name, &function.name);
             let info = ToolInfo {
                 name: public_name(&full_name),
-                description: function.description.clone(),
-                input_schema: function.input_schema.clone(),
-                output_schema: function.output_schema.clone(),
+                description: function.description,
+                input_schema: function.input_schema,
+                output_schema: function.output_schema,
                 effect: granted.section.effect.filter(|_| sandboxed).unwrap_or(function.effect),
                 network: !granted.section.http.is_empty() && !declared.http.is_empty(),
                 sandboxed,
             };
             let verdict = self.project().config.policy.decide(&[&info.name, &full_name]);
-            Arc::new(Tool { info: Arc::new(info), index, verdict, granted: granted.clone() })
+            Arc::new(Tool { info: Arc::new(info), index, named, verdict, granted: granted.clone() })
         });
         let tools: Vec<_> = tools.collect();
         self.point_out_slips(&granted, &tools);
@@ -235,6 +243,9 @@ impl Gate {
         let http = http::Grants::new(&section, declared, shared.secrets.clone(), shared.network.clone())?;
         let env = section.env.clone().into_iter().filter(|(name, _)| declared.declares_env(name)).collect();
         let (limits, files) = (Limits::from(&section), Arc::new(files));
-        Ok(Granted { name, section, component, limits, env, files, http, fingerprint: OnceLock::new() })
+        let connections = section.connections().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>();
+        let connections =
+            connections.iter().map(|name| format!("{:?}", shared.project.config.connections.get(*name))).collect();
+        Ok(Granted { name, section, component, limits, env, files, http, connections, fingerprint: OnceLock::new() })
     }
 }

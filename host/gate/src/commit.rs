@@ -34,7 +34,7 @@ async fn take_turn(home: &Home, store: &Store) -> Result<Turn> {
             finish(store, &intent, None).await?;
         } else {
             let along = vec![commits::forget(&intent.entry.call_id)];
-            intent.entry.effects.retain(|effect| matches!(effect, toolcell_core::Action::Request { .. }));
+            intent.entry.effects.retain(toolcell_core::Action::is_sent);
             let entry = Entry { outcome: Code::Conflict.to_string(), ..intent.entry };
             store.record(entry, None, along, Durability::Machine).await?;
         }

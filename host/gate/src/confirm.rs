@@ -15,6 +15,7 @@ use toolcell_store::{new_id, now};
 
 use crate::catalog::Tool;
 use crate::flight::{Flight, Key};
+use crate::requests::Change;
 use crate::workers::blocking;
 
 /// A person who has not answered by then counts as absent.
@@ -67,6 +68,10 @@ pub fn request_kind(method: &str, url: &url::Url) -> String {
     format!("send {method} requests to {}", url.origin().ascii_serialization())
 }
 
+pub fn statement_kind(connection: &str) -> String {
+    format!("change the database {connection}")
+}
+
 pub fn file_kind(action: &Action) -> &'static str {
     match action {
         Action::Delete { .. } | Action::DeleteDir { .. } => "delete files",
@@ -96,11 +101,9 @@ impl Flight {
             reason: self.tool.start_needs_a_yes().unwrap_or_default(),
             arguments: clip(&self.arguments, MAX_SHOWN).into(),
         };
-        let line = (!matches!(self.tool.verdict, Verdict::Confirm(_)))
-            .then(|| format!("`approve = [\"{}\"]` to [policy]", self.entry.tool));
         match self.ask(request, async { Ok(subject) }).await? {
             Reply::Yes => Ok(()),
-            Reply::Nobody(approval) => Err(self.park(*approval, line).await?),
+            Reply::Nobody(approval) => Err(self.park(*approval, self.policy_line()).await?),
         }
     }
 
@@ -127,6 +130,23 @@ impl Flight {
                 Err(self.park(*approval, self.section_line(rule.map(|rule| rule.to_string()))).await?)
             }
         }
+    }
+
+    pub async fn confirm_statement(&self, change: &Change, n: u32) -> Result<()> {
+        let (connection, sql) = (change.database.name().to_owned(), change.statement.sql.clone());
+        let digest = self.bound(&[b"statement", &n.to_le_bytes(), &change.fingerprint.0]);
+        let request = Request { digest, kinds: vec![statement_kind(&connection)], advance: self.tool.approval() };
+        let subject = async { Ok(Subject::Statement { connection, sql, params: change.shown_params() }) };
+        match self.ask(request, subject).await? {
+            Reply::Yes => Ok(()),
+            Reply::Nobody(approval) => Err(self.park(*approval, self.policy_line()).await?),
+        }
+    }
+
+    /// The line that would answer all of the tool's questions, if one can.
+    fn policy_line(&self) -> Option<String> {
+        (!matches!(self.tool.verdict, Verdict::Confirm(_)))
+            .then(|| format!("`approve = [\"{}\"]` to [policy]", self.entry.tool))
     }
 
     /// Hands the changes back once they may be committed.

@@ -10,7 +10,7 @@ use toolcell_store::approvals::Scope;
 
 use crate::Gate;
 use crate::catalog::Tool;
-use crate::confirm::{START_KIND, file_kind, request_kind};
+use crate::confirm::{START_KIND, file_kind, request_kind, statement_kind};
 
 /// From the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -59,11 +59,14 @@ impl Gate {
             inquiry.remote();
         } else if let Some(effect) = effect {
             match effect.trim().split_once(' ').map(|(verb, target)| (verb.to_lowercase(), target.trim())) {
+                Some((verb, name)) if verb.starts_with("sql_") && ["read", "write"].contains(&&verb[4..]) => {
+                    inquiry.sql(&verb, name)?
+                }
                 Some((method, url)) if url.contains("://") => inquiry.request(&method.to_uppercase(), url),
                 Some((verb, path)) if ["read", "write", "delete"].contains(&verb.as_str()) => inquiry.file(&verb, path),
                 _ => {
                     return Err(Error::config(format!("`{}` is not an effect", clip(effect, 200)))
-                        .hint("write `read PATH`, `write PATH`, `delete PATH` or `METHOD URL`"));
+                        .hint("write `read PATH`, `write PATH`, `delete PATH`, `METHOD URL`, `sql_read NAME` or `sql_write NAME`"));
                 }
             }
         }
@@ -153,6 +156,24 @@ impl Inquiry<'_> {
             let approved = approvals.find(|one| matches!(one, Approval::Request(rule) if outgoing.is_matched_by(rule)));
             self.question(&request_kind(method, &outgoing.url), "before the request leaves", approved, &keys);
         }
+    }
+
+    fn sql(&mut self, key: &str, name: &str) -> Result<()> {
+        let write = key == "sql_write";
+        if !self.in_section(key, self.tool.explain_sql(name, write)) {
+            return Ok(());
+        }
+        let keys = ["connections", name];
+        match self.gate.database_for(name, write).and_then(|database| database.acting(None).map(drop)) {
+            Err(error) if error.code == toolcell_core::Code::Denied => {
+                self.found(Decision::Deny, error.message, &keys, None)
+            }
+            other => other?,
+        }
+        if write {
+            self.question(&statement_kind(name), "with the statement, before it runs", None, &keys);
+        }
+        Ok(())
     }
 
     fn question(&mut self, kind: &str, when: &str, approved: Option<&Approval>, keys: &[&str]) {

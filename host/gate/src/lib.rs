@@ -7,6 +7,7 @@ mod builtin;
 mod catalog;
 mod commit;
 mod confirm;
+mod data;
 mod dotenv;
 mod explain;
 mod flight;
@@ -53,6 +54,7 @@ struct Shared {
     secrets: Secrets,
     network: Network,
     sections: catalog::Sections,
+    databases: data::Databases,
     /// Each call holds some until it is on the record.
     room: Arc<Semaphore>,
 }
@@ -81,8 +83,8 @@ impl Gate {
         sections: catalog::Sections,
         room: Arc<Semaphore>,
     ) -> Self {
-        let secrets = home.secrets(&project);
-        Self(Arc::new(Shared { project, home, store, sandbox, secrets, network, sections, room }))
+        let (secrets, databases) = (home.secrets(&project), Default::default());
+        Self(Arc::new(Shared { project, home, store, sandbox, secrets, network, sections, databases, room }))
     }
 
     fn room() -> Arc<Semaphore> {

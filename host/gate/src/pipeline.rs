@@ -68,7 +68,10 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
         Err(error) => Err(error),
         Ok((tool, invocation)) => {
             let flight = Arc::new(Flight {
-                key: call.key.filter(|_| !call.dry_run).map(|text| key_of(&entry, text, &call.arguments)),
+                key: call
+                    .key
+                    .filter(|_| !call.dry_run)
+                    .map(|text| key_of(&entry, text, &call.arguments, call.identity.as_deref())),
                 gate: gate.clone(),
                 tool,
                 entry: entry.clone(),
@@ -121,13 +124,18 @@ async fn admit(gate: &Gate, call: &Call, json: &str, entry: &mut Entry) -> Resul
         let message = format!("an idempotency key is 1 to {MAX_KEY} bytes long");
         return Err(Error::new(Code::InvalidArguments, message).hint("give a key such as a UUID, or none"));
     }
-    let invocation =
-        tool.granted.component.bind(tool.index, &call.arguments, json).await.map_err(|error| match error.code {
-            Code::InvalidArguments => {
-                error.hint(format!("`{}` takes {}", tool.info.name, signature(&tool.info.input_schema)))
-            }
-            _ => error,
-        })?;
+    let component = &tool.granted.component;
+    let bound = match tool.stand_in(&call.arguments) {
+        Ok(None) => component.bind(tool.index, &call.arguments, json).await,
+        Ok(Some(stand_in)) => component.bind(tool.index, &stand_in, &stand_in.to_string()).boxed().await,
+        Err(error) => Err(error),
+    };
+    let invocation = bound.map_err(|error| match error.code {
+        Code::InvalidArguments => {
+            error.hint(format!("`{}` takes {}", tool.info.name, signature(&tool.info.input_schema)))
+        }
+        _ => error,
+    })?;
     Ok((tool, invocation))
 }
 
@@ -143,9 +151,12 @@ fn denied(gate: &Gate, tool: &Tool) -> Error {
     Error::new(Code::Denied, format!("`{name}` may not be called: {}", tool.verdict.rule())).hint(hint)
 }
 
-fn key_of(entry: &Entry, text: String, arguments: &Value) -> Key {
+fn key_of(entry: &Entry, text: String, arguments: &Value, identity: Option<&toolcell_core::Identity>) -> Key {
     let id = keys::key_id(&entry.project, &entry.caller, &text);
-    Key { request: Digest::of_parts(&[&id.0, entry.tool.as_bytes(), &Digest::of_json(arguments).0]), id, text }
+    let request = Digest::of_parts(&[&id.0, entry.tool.as_bytes(), &Digest::of_json(arguments).0]);
+    // One caller may act for several users, and none may get another's stored rows.
+    let other = identity.filter(|identity| identity.user != entry.caller);
+    Key { request: other.map_or(request, |other| Digest::of_parts(&[&request.0, other.user.as_bytes()])), id, text }
 }
 
 async fn record(
@@ -261,7 +272,8 @@ impl Flight {
         let (granted, Entry { project, caller, tool, .. }) = (&self.tool.granted, &self.entry);
         let secrets = self.gate.secrets().fingerprint(granted.section.secrets.iter().map(|secret| &secret.from));
         let [project, caller, tool, arguments] = [project, caller, tool, &*self.arguments].map(str::as_bytes);
-        Digest::of_parts(&[project, caller, tool, arguments, &granted.fingerprint().0, &secrets.0])
+        let user = self.identity.as_ref().map_or("", |identity| &identity.user).as_bytes();
+        Digest::of_parts(&[project, caller, user, tool, arguments, &granted.fingerprint().0, &secrets.0])
     }
 
     async fn take_rate(&self) -> Result<()> {

@@ -177,7 +177,8 @@ impl Project {
         let in_dotenv = |name: &str| self.dotenv.iter().any(|(known, _)| known == name);
         let secrets = self.config.tools.values().flat_map(|section| &section.secrets);
         let keys = self.config.server.secrets();
-        let files = secrets.map(|secret| &secret.from).chain(&keys).filter_map(|source| match source {
+        let keys = keys.iter().chain(self.config.connection_secrets());
+        let files = secrets.map(|secret| &secret.from).chain(keys).filter_map(|source| match source {
             SecretSource::File(path) => Some(self.root.join(path)),
             SecretSource::Env(name) if in_dotenv(name) => Some(self.root.join(".env")),
             _ => None,
@@ -185,7 +186,7 @@ impl Project {
         let has_keys = self.dotenv.iter().any(|(name, _)| name.ends_with("_API_KEY"))
             || secret_variables(&self.config.providers).any(in_dotenv);
         let events = self.config.agent.events.iter().map(|file| self.root.join(file));
-        let own = self.file.iter().chain(&self.hidden).cloned().chain(events);
+        let own = self.file.iter().chain(&self.hidden).cloned().chain(events).chain(self.database_files());
         files.chain(has_keys.then(|| self.root.join(".env"))).chain(own).collect()
     }
 
@@ -195,7 +196,11 @@ impl Project {
             Source::File(path) => Some(self.root.join(path)),
             Source::Builtin(_) | Source::Remote(_) => None,
         });
-        paths.flat_map(|path| [CommandManifest::beside(&path), Some(path)]).flatten().collect()
+        paths
+            .flat_map(|path| [CommandManifest::beside(&path), Some(path)])
+            .flatten()
+            .chain(self.connection_inputs())
+            .collect()
     }
 }
 

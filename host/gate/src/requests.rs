@@ -1,4 +1,7 @@
-//! One run of a cell, and its HTTP requests: reads go straight out, and writes through the journal.
+//! One run of a cell, with its HTTP requests and SQL statements: reads go straight out, and writes through the journal.
+
+mod statements;
+mod write;
 
 use std::sync::Arc;
 
@@ -9,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout_at;
+use tokio_util::sync::CancellationToken;
 use toolcell_core::text::clip;
 use toolcell_core::{Action, Code, Digest, Error, Notice, Output, Part, Result, crash_point};
 use toolcell_effects::files::View;
@@ -18,6 +22,8 @@ use toolcell_store::audit::{Entry, Event};
 use toolcell_store::requests::{self as journal, Request, Slot, State};
 use toolcell_store::{Durability, Lock, Store};
 
+pub use self::statements::Change;
+use self::write::Write;
 use crate::flight::{Flight, cancelled};
 
 pub struct Attempt {
@@ -27,6 +33,8 @@ pub struct Attempt {
     journal: Mutex<Vec<Request>>,
     /// Each write waits for the one before it, and hands on what they share.
     last_write: Mutex<Option<JoinHandle<Writes>>>,
+    /// Cancelled when the cell has ended, which stops its statement.
+    over: CancellationToken,
 }
 
 #[derive(Default)]
@@ -40,6 +48,7 @@ struct Writes {
     ended_dry_run: bool,
     /// Of the response bodies in the journal, which count against `disk`.
     bytes: u64,
+    statements: u32,
 }
 
 /// What the guest gets, or why its call ends.
@@ -60,6 +69,7 @@ impl Attempt {
             control: control.clone(),
             journal: journal.into(),
             last_write: None.into(),
+            over: CancellationToken::new(),
         });
         let (call_id, caller) = (flight.entry.call_id.clone(), flight.entry.caller.clone());
         let world = World {
@@ -81,6 +91,7 @@ impl Attempt {
         if let Err(error) = &result {
             control.end(error.clone());
         }
+        attempt.over.cancel();
         let writes = last_write
             .await
             .map_err(|cause| Error::new(Code::InDoubt, format!("a request failed inside toolcell: {cause}")))?;
@@ -109,14 +120,10 @@ impl Attempt {
     ///
     /// Once an operator has settled a difference, requests may come in another order than the journal has
     /// them. One that is anywhere in it is still not sent again, and none gets another server's response.
-    fn slot_for(&self, request: &Outgoing, fingerprint: Digest, taken: &[u32]) -> (Slot, Option<Request>) {
+    fn slot_for(&self, request: &Write, fingerprint: Digest, taken: &[u32]) -> (Slot, Option<Request>) {
         let journal = self.journal.lock();
         let at = |n: u32| journal.iter().find(|earlier| earlier.slot.n == n);
-        let is_alike = |earlier: &Request| {
-            earlier.method == request.method
-                && earlier.url.parse().is_ok_and(|url: url::Url| url.origin() == request.url.origin())
-        };
-        let fits = |n: &u32| at(*n).is_none_or(|earlier| earlier.state != State::Resolved || is_alike(earlier));
+        let fits = |n: &u32| at(*n).is_none_or(|earlier| earlier.state != State::Resolved || request.is_like(earlier));
         let n = (0..u32::MAX).filter(|n| !taken.contains(n)).find(fits).unwrap_or(u32::MAX);
         let earlier = match at(n) {
             Some(earlier) if earlier.fingerprint == fingerprint || earlier.state != State::Resolved => Some(earlier),
@@ -126,6 +133,26 @@ impl Attempt {
                 .or(settled),
         };
         (earlier.map_or(Slot { owner: self.flight.owner(), n }, |earlier| earlier.slot), earlier.cloned())
+    }
+
+    /// Does `work` after all that came before it. The call does not end until it has.
+    fn in_turn<T: Send + 'static, Work: Future<Output = (T, Writes)> + Send>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>, Writes) -> Work + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (sender, reply) = oneshot::channel();
+        let mut last_write = self.last_write.lock();
+        let (attempt, before) = (self.clone(), last_write.take());
+        *last_write = Some(tokio::spawn(async move {
+            let writes = match before {
+                Some(before) => before.await.unwrap_or_else(|crash| std::panic::resume_unwind(Box::new(crash))),
+                None => Writes::default(),
+            };
+            let (result, writes) = work(attempt, writes).await;
+            let _ = sender.send(result);
+            writes
+        }));
+        reply
     }
 
     fn store(&self) -> &Store {
@@ -161,11 +188,11 @@ impl Attempt {
         sent.map_or_else(|failure| self.unanswered(failure), |response| Ok(Ok(response)))
     }
 
-    async fn write(&self, request: Outgoing, writes: &mut Writes) -> Reply {
+    async fn write(&self, request: Write, writes: &mut Writes) -> Reply {
         self.control.ended().map_or(Ok(()), Err)?;
         let flight = &self.flight;
         if flight.entry.dry_run {
-            self.note(&request.method, request.url.as_str(), writes, None);
+            self.note(request.method(), &request.target(), writes, None);
             writes.ended_dry_run = true;
             return Err(cancelled());
         }
@@ -173,17 +200,17 @@ impl Attempt {
             let set_aside = self.store().take_over(flight.same_call(), flight.owner()).await?;
             *self.journal.lock() = set_aside;
         }
-        let fingerprint = fingerprint(&request);
+        let fingerprint = request.fingerprint();
         let (slot, earlier) = self.slot_for(&request, fingerprint, &writes.taken);
         match earlier.as_ref().map(|earlier| (earlier, earlier.state, earlier.fingerprint == fingerprint)) {
             None => {}
-            Some((_, State::Sent, true)) if request.honours_key => {}
+            Some((_, State::Sent, true)) if request.honours_key() => {}
             Some((earlier, State::Sent, _)) => return Err(left_unanswered(earlier)),
             Some((earlier, State::Resolved, _) | (earlier, _, true)) => return self.replay(earlier, writes).await,
             Some((earlier, ..)) => {
                 self.store().apply(vec![journal::diverge(slot, true)]).await?;
                 let (old, new) =
-                    (describe(&earlier.method, &earlier.url), describe(&request.method, request.url.as_str()));
+                    (describe(&earlier.method, &earlier.url), describe(request.method(), &request.target()));
                 let message = format!("an earlier attempt sent {old}, and this one differs: it would send {new}");
                 return Err(in_doubt(message, &earlier.call_id));
             }
@@ -193,7 +220,11 @@ impl Attempt {
         self.refuse_twin(slot, fingerprint).await?;
         let pause = self.control.pause();
         // The cell stays suspended after a no, so that the guest cannot act on it.
-        flight.confirm_request(&request, slot.n).await.inspect_err(|reason| self.control.end(reason.clone()))?;
+        let confirmed = match &request {
+            Write::Request(request) => flight.confirm_request(request, slot.n).await,
+            Write::Statement(change) => flight.confirm_statement(change, slot.n).await,
+        };
+        confirmed.inspect_err(|reason| self.control.end(reason.clone()))?;
         drop(pause);
         self.refuse_twin(slot, fingerprint).await?;
         self.control.ended().or_else(|| flight.stop.is_cancelled().then(cancelled)).map_or(Ok(()), Err)?;
@@ -208,7 +239,7 @@ impl Attempt {
     /// Intent, on disk → the request → its response, in the journal → the guest.
     async fn send(
         &self,
-        request: Outgoing,
+        request: Write,
         slot: Slot,
         fingerprint: Digest,
         is_resend: bool,
@@ -218,8 +249,8 @@ impl Attempt {
         if writes.lock.is_none() {
             writes.lock = Some(store.lock_call(&flight.entry.call_id).await?);
         }
-        let (method, url, honours_key) = (request.method.clone(), request.url.to_string(), request.honours_key);
-        let effects = vec![Action::Request { method: method.clone(), url: url.clone(), status: None }];
+        let (method, url, honours_key) = (request.method().to_owned(), request.target(), request.honours_key());
+        let effects = vec![Action::sent(&method, &url, None)];
         let intent =
             Entry { event: Event::Intent, outcome: Code::InDoubt.to_string(), effects, ..flight.entry.clone() };
         let along =
@@ -230,7 +261,13 @@ impl Attempt {
 
         let key = Digest::of_parts(&[&slot.owner.0, &slot.n.to_le_bytes(), &fingerprint.0]).to_string();
         let deadline = self.control.deadline();
-        let sent = timeout_at(deadline, flight.tool.granted.http.send(request, Some(&key[..32]))).await;
+        let sent = match request {
+            Write::Request(request) => {
+                timeout_at(deadline, flight.tool.granted.http.send(*request, Some(&key[..32]))).await
+            }
+            // It keeps the deadline itself, and knows whether it has been rolled back.
+            Write::Statement(change) => Ok(self.apply(change).await),
+        };
         crash_point();
         let cause = match sent
             .unwrap_or_else(|_| Err(SendError::Lost("no response came before the call's time ran out".into())))
@@ -272,10 +309,7 @@ impl Attempt {
 
     /// Lists the next write request among the call's effects, once however many attempts reach it.
     fn note(&self, method: &str, url: &str, writes: &Writes, status: Option<u16>) {
-        let (requests, action) = (
-            &mut self.flight.notes.lock().requests,
-            Action::Request { method: method.into(), url: url.into(), status },
-        );
+        let (requests, action) = (&mut self.flight.notes.lock().requests, Action::sent(method, url, status));
         match requests.get_mut(writes.taken.len()) {
             Some(known) => *known = action,
             None => requests.push(action),
@@ -293,14 +327,18 @@ impl Host for Attempt {
     fn service(
         self: Arc<Self>,
         service: Service,
-        _operation: String,
-        _arguments: String,
+        operation: String,
+        arguments: String,
     ) -> BoxFuture<'static, Result<String>> {
         let refused = |what| futures::future::ready(Err(Error::new(Code::Denied, format!("no {what} is granted"))));
         match service {
             Service::Memory => refused("namespace").boxed(),
-
-            Service::Sql => refused("connection").boxed(),
+            Service::Sql => {
+                let reply = self.in_turn(move |attempt, mut writes| async move {
+                    (attempt.sql(&operation, &arguments, &mut writes).await, writes)
+                });
+                reply.map(|reply| reply.unwrap_or_else(|_| Err(cancelled()))).boxed()
+            }
         }
     }
 
@@ -310,17 +348,9 @@ impl Host for Attempt {
             Err(refusal) => futures::future::ready(self.settle(self.refuse(refusal))).boxed(),
             Ok(request) if !request.is_write => async move { self.settle(self.read(request).await) }.boxed(),
             Ok(request) => {
-                let (sender, reply) = oneshot::channel();
-                let mut last_write = self.last_write.lock();
-                let (attempt, before) = (self.clone(), last_write.take());
-                *last_write = Some(tokio::spawn(async move {
-                    let mut writes = match before {
-                        Some(before) => before.await.unwrap_or_else(|crash| std::panic::resume_unwind(Box::new(crash))),
-                        None => Writes::default(),
-                    };
-                    let _ = sender.send(attempt.settle(attempt.write(request, &mut writes).await));
-                    writes
-                }));
+                let reply = self.in_turn(move |attempt, mut writes| async move {
+                    (attempt.settle(attempt.write(Write::Request(request.into()), &mut writes).await), writes)
+                });
                 reply.map(|reply| reply.unwrap_or(Err(RequestError::Denied))).boxed()
             }
         }
@@ -338,14 +368,6 @@ async fn earlier_requests(flight: &Flight) -> Result<Vec<Request>> {
         Some(request) => Err(left_unanswered(request)),
         None => Ok(journal),
     }
-}
-
-/// Two requests with the same fingerprint are the same effect. Headers are left out, since dates and
-/// signatures in them differ from one attempt to the next.
-fn fingerprint(request: &Outgoing) -> Digest {
-    let (method, url, overrides) =
-        (request.method.as_bytes(), request.url.as_str().as_bytes(), request.overrides.join(","));
-    Digest::of_parts(&[method, overrides.as_bytes(), url, &request.body])
 }
 
 fn describe(method: &str, url: &str) -> String {

@@ -17,7 +17,7 @@ pub struct Undone {
     /// An undo can itself be undone by this id.
     pub call_id: Option<String>,
     pub effects: Vec<Action>,
-    /// The write requests that were sent, which nothing can take back.
+    /// The write requests and statements that were sent, which nothing can take back.
     pub not_undone: Vec<Action>,
 }
 
@@ -47,8 +47,12 @@ impl Gate {
             return Err(Error::new(Code::Conflict, format!("`{shown}` has been undone already"))
                 .hint("to get its changes back, undo that undo; `toolcell audit list` has its id"));
         }
-        let sent =
-            requests.into_iter().map(|sent| Action::Request { method: sent.method, url: sent.url, status: None });
+        let sent = requests.into_iter().map(|sent| match Action::sent(&sent.method, &sent.url, None) {
+            Action::Statement { connection, sql, .. } => {
+                Action::Statement { connection, sql, applied: sent.state != toolcell_store::requests::State::Sent }
+            }
+            request => request,
+        });
         let undoes: Vec<_> = commits.into_iter().filter(|commit| !commit.undone).map(|commit| commit.call_id).collect();
         let folders: Vec<_> = undoes.iter().map(|call_id| self.0.home.undo().join(call_id)).collect();
         let load = move || folders.iter().map(|folder| Commit::load(folder)).collect::<Result<Vec<_>>>();

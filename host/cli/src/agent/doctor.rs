@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also ask each model for a short reply, which costs a few tokens
+    /// Also ask each model for a short reply, which costs a few tokens, and try databases on other machines
     #[arg(long)]
     call: bool,
     /// Ignore any toolcell.toml and .env
@@ -97,7 +97,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let home = findings.add("store", home.map(|home| (home.clone(), home.state.display().to_string())));
     if let Some(project) = project {
         if let Some(home) = home {
-            tools(context, &project, &mut findings).await;
+            tools(context, &project, args.call, &mut findings).await;
             secrets(&project, &home, &mut findings);
         }
         models(&project, args.call, &mut findings).await;
@@ -125,7 +125,7 @@ fn line(Check { name, status, message, fix }: &Check) -> String {
     format!("{style}{word:<7}{style:#} {}: {}\n{fix}", one_line(name), message.join("\n        "))
 }
 
-async fn tools(context: &Context, project: &Project, findings: &mut Findings) {
+async fn tools(context: &Context, project: &Project, call: bool, findings: &mut Findings) {
     let gate = match context.gate_for(project.clone()).await {
         Ok(gate) => gate,
         Err(error) => return findings.check("tools", Err(error)),
@@ -134,6 +134,9 @@ async fn tools(context: &Context, project: &Project, findings: &mut Findings) {
         let remark = if section.source.is_remote() { ", not sandboxed; `toolcell pin --check` tries it" } else { "" };
         let found = tools.map(|tools| format!("{} from {}{remark}", count(tools.len() as u64, "tool"), section.source));
         findings.check(format!("tools.{name}"), found);
+    }
+    for name in project.config.connections.keys() {
+        findings.check(format!("connections.{name}"), crate::data::check(&gate, name, call).await);
     }
 }
 

@@ -14,6 +14,7 @@ use toolcell_models::Providers;
 use super::setup;
 use crate::Exit;
 use crate::context::Context;
+use crate::data::Template;
 use crate::output::{BOLD, Output};
 use crate::terminal::Terminal;
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// The model, as provider/model. By default, it follows from the provider's key that is set
     #[arg(short, long)]
     model: Option<String>,
+    /// Start from a template, with sample databases
+    #[arg(short, long)]
+    template: Option<Template>,
 }
 
 #[derive(Clone, Default)]
@@ -31,6 +35,7 @@ struct Choices {
     base_url: Option<String>,
     read: Vec<String>,
     write: Option<String>,
+    template: Option<Template>,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
@@ -45,8 +50,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let providers = setup::providers(&bare);
     // The default grants nothing in a home folder, and neither does this.
     let read = bare.config.sections().flat_map(|(_, section)| section.read.clone()).collect();
-    let mut choices =
-        Choices { model: args.model.or_else(|| providers.default_model().ok()), read, ..Choices::default() };
+    let mut choices = Choices {
+        model: args.model.or_else(|| providers.default_model().ok()),
+        read,
+        template: args.template,
+        ..Choices::default()
+    };
     if let Some(terminal) = Terminal::open().filter(|_| !context.globals.yes) {
         choices = wizard(&terminal, &bare, choices)
             .await
@@ -64,6 +73,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         .iter()
         .try_for_each(|folder| std::fs::create_dir_all(bare.root().join(folder)))
         .map_err(unwritable)?;
+    args.template.iter().try_for_each(|template| template.create_samples(bare.root()))?;
     File::create_new(&file).and_then(|mut new| new.write_all(choices.text().as_bytes())).map_err(unwritable)?;
     // A `.env` that was here before may be a stranger's.
     let project = Project::load(&file)?;
@@ -75,7 +85,8 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     };
     context.output.success(json!({"config": file, "model": choices.model}), || {
         let first = missing.map(|hint| format!("Before you ask: {}.\n", one_line(&hint))).unwrap_or_default();
-        let next = "toolcell doctor\n  toolcell ask \"What is in this folder?\"\n  toolcell mcp --print-config";
+        let question = args.template.map_or("What is in this folder?", Template::question);
+        let next = format!("toolcell doctor\n  toolcell ask \"{question}\"\n  toolcell mcp --print-config");
         format!("Wrote {}.\n{first}Next:\n  {next}", one_line(&file.display().to_string()))
     })
 }
@@ -101,6 +112,9 @@ async fn wizard(terminal: &Terminal, bare: &Project, mut choices: Choices) -> Op
         if accept(&choices) {
             break;
         }
+    }
+    if choices.template.is_some() {
+        return Some(choices);
     }
     loop {
         let question = "Which folder may the tools write in? You are asked before a file is changed or removed.";
@@ -138,6 +152,9 @@ impl Choices {
                 toml_string(url)
             )
         });
+        if let Some((tools, agent)) = self.template.map(Template::config) {
+            return format!("{tools}[agent]\n{model}\n{agent}{}", server.unwrap_or_default());
+        }
         format!(
             "# Tools get only what is granted here. Paths start at this folder.\n\n\
              [tools.fs]\nsource = \"builtin:fs\"\nread = [{}]\n{write}\n\n\

@@ -80,7 +80,7 @@ fn show(context: &Context, outcome: &Outcome, dry_run: bool) -> Result<()> {
         .for_each(|effect| note(format_args!("{DIM}{}{effect}{DIM:#}", if dry_run { "would " } else { "" })));
     if outcome.replayed {
         note(format_args!("{DIM}this is the result stored under the key; nothing ran{DIM:#}"));
-    } else if !dry_run && outcome.effects.iter().any(|effect| !matches!(effect, Action::Request { .. })) {
+    } else if !dry_run && outcome.effects.iter().any(|effect| !Action::is_sent(effect)) {
         note(format_args!("{DIM}to take that back: toolcell undo {}{DIM:#}", outcome.call_id));
     }
     if let Err(error) = &outcome.result {
