@@ -103,6 +103,13 @@ impl Access {
         }
         policy.deny.iter().for_each(|glob| access.guard(None, format!("`{}` is denied", glob.as_str())));
         policy.confirm.iter().for_each(|glob| access.guard(None, format!("`{}` is confirmed", glob.as_str())));
+        for rule in config.signing_rules() {
+            access.guard(None, rule.clone());
+            access.grant(rule);
+        }
+        for (name, pinned) in config.lock.remotes.iter().filter(|(name, _)| config.tools.contains_key(*name)) {
+            access.grant(format!("`{name}` has the definitions {} in the lock", Digest::of(pinned.to_string())));
+        }
         for reach in config.agent.reach() {
             access.grant(format!("the agent may {reach}"));
         }
@@ -132,6 +139,11 @@ impl Access {
             Source::File(path) => self.grant(format!("`{name}` runs {}", paths.file(path).display())),
             Source::Remote(url) => self.grant(format!("`{name}` calls the server at {url}, which is not sandboxed")),
             builtin => self.grant(format!("`{name}` runs {builtin}")),
+        }
+        if let Source::Oci(oci) = &section.source
+            && let Some(pinned) = &oci.pinned
+        {
+            self.grant(format!("`{name}` is locked to sha256:{}", pinned.digest));
         }
         for (granted, write) in [(&section.read, false), (&section.write, true)] {
             let grant = |path: &String| Grant::Files { section: name.into(), path: paths.grant(path), write };

@@ -38,8 +38,10 @@ pub enum Code {
     NotFound,
     /// The host could not read or write its state or a granted folder.
     Storage,
-    /// The audit chain does not verify.
+    /// The audit chain does not verify, or an artifact does not have its digest.
     Tampered,
+    /// A registry or a marketplace cannot be reached, or answers wrongly.
+    Registry,
     /// A tool's sources do not build into a component that loads.
     Build,
     /// A case of `toolcell test` did not pass.

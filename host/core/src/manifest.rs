@@ -54,7 +54,7 @@ pub struct Function {
     pub effect: Effect,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Capabilities {
     /// Paths in the cell. `.` is its root, so it means whatever is granted.
@@ -74,7 +74,7 @@ pub struct Capabilities {
 }
 
 /// A secret that the tool wants the host to add to its requests.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretNeed {
     /// What people call it, such as `GITHUB_TOKEN`.

@@ -24,6 +24,11 @@ pub fn source_of(source: &Source, root: &Path) -> Result<toolcell_sandbox::Sourc
         Source::Remote(_) => {
             return Err(Error::config("a remote server is no component").hint("`toolcell pin` shows its tools"));
         }
+        Source::Oci(_) => {
+            return Err(
+                Error::config(format!("`{source}` is on a registry")).hint("`toolcell add` reviews and installs it")
+            );
+        }
         Source::Builtin(name) => {
             let (_, bytes) = BUILTIN.iter().find(|(known, _)| known == name).ok_or_else(|| {
                 let known: Vec<_> = BUILTIN.iter().map(|(name, _)| format!("`builtin:{name}`")).collect();

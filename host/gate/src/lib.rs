@@ -9,6 +9,7 @@ mod commit;
 mod confirm;
 mod data;
 mod dotenv;
+mod edit;
 mod explain;
 mod flight;
 mod home;

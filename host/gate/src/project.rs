@@ -8,12 +8,14 @@ use toolcell_core::access::{Access, Paths};
 use toolcell_core::command::CommandManifest;
 use toolcell_core::config::provider::secret_variables;
 use toolcell_core::config::{Config, SecretSource, Source};
+use toolcell_core::lock::Lock;
 use toolcell_core::text::one_line;
 use toolcell_core::{Env, Error, Result};
 use toolcell_effects::files;
 use toolcell_store::Store;
 
 use crate::dotenv::{self, Dotenv};
+use crate::edit::read_lock;
 use crate::reload::Stamp;
 
 /// What applies when there is no config. `READ` stands for the grant.
@@ -34,8 +36,8 @@ pub struct Project {
     pub hidden: Vec<PathBuf>,
     dotenv: Vec<(String, String)>,
     env: Env,
-    /// Of the config and the `.env`, from before they were read.
-    pub(crate) stamps: [Stamp; 2],
+    /// Of the config, the `.env` and the lock, from before they were read.
+    pub(crate) stamps: [Stamp; 3],
 }
 
 impl Project {
@@ -44,7 +46,7 @@ impl Project {
         folder.ancestors().map(|folder| folder.join(Config::FILE_NAME)).find(|file| file.symlink_metadata().is_ok())
     }
 
-    /// Reads a config and the `.env` beside it.
+    /// Reads a config, the keys that it names, and the lock and the `.env` beside it.
     pub fn load(file: &Path) -> Result<Self> {
         let unreadable = |cause: io::Error| {
             let hint = match cause.kind() {
@@ -57,9 +59,18 @@ impl Project {
         let stamps = Stamp::of_config(file);
         let text = read_text(file).map_err(unreadable)?;
         let root = root_of(file).map_err(unreadable)?;
-        let config = Config::parse(&text, &file.display().to_string())?;
+        let config = parse(&root, file, &text, read_lock(&root)?)?;
         let (file, dotenv) = (root.join(file.file_name().unwrap_or_default()), read_dotenv(&root.join(".env")));
         Ok(Self { stamps, ..Self::new(root, Some(file), config, dotenv) })
+    }
+
+    /// The same project with another config and lock.
+    pub(crate) fn reread(&self, file: &Path, text: &str, lock: Lock) -> Result<Self> {
+        let config = parse(&self.root, file, text, lock)?;
+        Ok(Self {
+            hidden: self.hidden.clone(),
+            ..Self::new(self.root.clone(), Some(file.into()), config, self.dotenv.clone())
+        })
     }
 
     /// The [`id`](Self::id) of the project with this config, whether or not that loads.
@@ -194,7 +205,7 @@ impl Project {
     pub(crate) fn components(&self) -> Vec<PathBuf> {
         let paths = self.config.tools.values().filter_map(|section| match &section.source {
             Source::File(path) => Some(self.root.join(path)),
-            Source::Builtin(_) | Source::Remote(_) => None,
+            Source::Builtin(_) | Source::Remote(_) | Source::Oci(_) => None,
         });
         paths
             .flat_map(|path| [CommandManifest::beside(&path), Some(path)])
@@ -202,6 +213,13 @@ impl Project {
             .chain(self.connection_inputs())
             .collect()
     }
+}
+
+fn parse(root: &Path, file: &Path, text: &str, lock: Lock) -> Result<Config> {
+    let mut config = Config::parse(text, &file.display().to_string())?;
+    config.read_keys(|path| read_text(&root.join(path)))?;
+    config.set_lock(lock);
+    Ok(config)
 }
 
 /// A config that is a link belongs to the folder that the link is in.
@@ -227,7 +245,7 @@ impl Paths for Disk<'_> {
     }
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     // Opening a FIFO would wait for ever.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a file"));

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use toolcell_core::access::Access;
+use toolcell_core::lock::Lock;
 use toolcell_core::text::{clip, harmless, one_line};
 use toolcell_core::{Error, Result};
 use toolcell_effects::http::Network;
@@ -31,9 +32,9 @@ impl Stamp {
         Self(fs::metadata(path).ok().map(|it| (it.dev(), it.ino(), it.len(), it.ctime(), it.ctime_nsec())))
     }
 
-    /// Of a config and the `.env` beside it.
-    pub fn of_config(file: &Path) -> [Self; 2] {
-        [Self::of(file), Self::of(&file.with_file_name(".env"))]
+    /// Of a config, and the `.env` and the lock beside it.
+    pub fn of_config(file: &Path) -> [Self; 3] {
+        [Self::of(file), Self::of(&file.with_file_name(".env")), Self::of(&file.with_file_name(Lock::FILE_NAME))]
     }
 }
 
@@ -41,7 +42,7 @@ impl Stamp {
 #[derive(Clone, PartialEq)]
 struct Look {
     file: Option<PathBuf>,
-    config: [Stamp; 2],
+    config: [Stamp; 3],
     components: Vec<Stamp>,
     trusted: Option<Access>,
 }

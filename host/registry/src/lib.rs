@@ -1,1 +1,3 @@
 //! Signed tools on OCI registries, and marketplace indexes.
+
+pub mod files;

@@ -5,6 +5,7 @@ pub mod data;
 pub mod memory;
 mod narrow;
 pub mod provider;
+mod publisher;
 mod remote;
 pub mod report;
 mod secret;
@@ -19,6 +20,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::DeTable;
 
+pub use publisher::{Location, Marketplace, Material, Oci, Publisher, RequiredPublishers, Signer};
 pub use secret::{Placement, SecretBinding, SecretSource};
 pub use section::{Approval, PathGlob, Section, Source};
 pub use units::{Rate, Size, Span};
@@ -40,6 +42,11 @@ pub struct Config {
     pub agent: agent::AgentConfig,
     pub memory: memory::MemoryConfig,
     pub providers: BTreeMap<String, provider::ProviderConfig>,
+    pub publishers: BTreeMap<String, Publisher>,
+    pub marketplaces: BTreeMap<String, Marketplace>,
+    /// The `toolcell.lock` beside it; see [`Config::set_lock`].
+    #[serde(skip)]
+    pub lock: std::sync::Arc<crate::lock::Lock>,
     /// The file as written, for pointing at a line.
     #[serde(skip)]
     text: String,

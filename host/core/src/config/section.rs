@@ -8,7 +8,7 @@ use std::time::Duration;
 use globset::{Glob, GlobBuilder};
 use serde::Deserialize;
 
-use super::{MAX_GLOB, Rate, SecretBinding, Size, Span};
+use super::{MAX_GLOB, Oci, Rate, SecretBinding, Size, Span};
 use crate::http_rule::{HttpRule, UrlPattern};
 use crate::policy::NameGlob;
 use crate::text::clip;
@@ -201,6 +201,7 @@ fn is_scoped(pattern: &UrlPattern) -> bool {
 pub enum Source {
     Builtin(String),
     File(PathBuf),
+    Oci(Box<Oci>),
     /// An MCP server. Its tools are not sandboxed.
     Remote(url::Url),
 }
@@ -214,8 +215,9 @@ impl TryFrom<String> for Source {
         }
         match text.strip_prefix("builtin:") {
             Some(name) => Ok(Self::Builtin(name.into())),
+            None if Oci::is_meant(&text) => Ok(Self::Oci(Oci { reference: text.parse()?, pinned: None }.into())),
             None if text.is_empty() || text.contains("://") => {
-                Err(format!("`{text}` is not a source; give the path of a .wasm file, or `builtin:NAME`"))
+                Err(format!("`{text}` is not a source; give the path of a .wasm file, `oci://…` or `builtin:NAME`"))
             }
             None if text.starts_with("~/") => Err(format!("`{text}` is not expanded; write the path in full")),
             None => Ok(Self::File(text.into())),
@@ -228,6 +230,7 @@ impl fmt::Display for Source {
         match self {
             Self::Builtin(name) => write!(f, "builtin:{name}"),
             Self::File(path) => path.display().fmt(f),
+            Self::Oci(oci) => write!(f, "oci://{}", oci.reference),
             Self::Remote(url) => write!(f, "mcp:{url}"),
         }
     }
