@@ -13,18 +13,18 @@ use crate::support::Project;
 use crate::support::server::{Response, Server};
 
 /// Plays its replies in order, then repeats the last.
-fn model(replies: &[Response]) -> Server {
+pub fn model(replies: &[Response]) -> Server {
     let replies = replies.to_vec();
     Server::start(move |request| replies[request.number.min(replies.len()) - 1].clone())
 }
 
 /// `[agent]` with `settings`, and the provider of its model.
-fn agent(url: &str, settings: &str) -> String {
+pub fn agent(url: &str, settings: &str) -> String {
     format!("[agent]\nmodel = 'mock/m'\n{settings}\n[providers.mock]\napi = 'openai-chat'\nbase_url = '{url}/v1'\n")
 }
 
 /// The probe with `grants`, and an agent on `model`.
-fn project(model: &Server, grants: &str, settings: &str) -> Project {
+pub fn project(model: &Server, grants: &str, settings: &str) -> Project {
     Project::probe(&format!("{grants}\n{}", agent(&model.url, settings)))
 }
 
@@ -38,18 +38,18 @@ fn reply(delta: Value, finish: &str) -> Response {
     stream(&[json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}), usage], "data: [DONE]\n\n")
 }
 
-fn says(text: &str) -> Response {
+pub fn says(text: &str) -> Response {
     reply(json!({ "content": text }), "stop")
 }
 
 /// Each call is an id, a tool and its arguments.
-fn calls(calls: &[(&str, &str, Value)]) -> Response {
+pub fn calls(calls: &[(&str, &str, Value)]) -> Response {
     let call = |(index, (id, name, arguments)): (usize, &(&str, &str, Value))| json!({"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": arguments.to_string()}});
     reply(json!({"tool_calls": calls.iter().enumerate().map(call).collect::<Vec<_>>()}), "tool_calls")
 }
 
 /// A reply that has the probe take these steps.
-fn steps(steps: &[&[&str]]) -> Response {
+pub fn steps(steps: &[&[&str]]) -> Response {
     calls(&[("a", "probe_run", json!({ "steps": steps }))])
 }
 
@@ -60,12 +60,12 @@ fn sent(model: &Server) -> Vec<Value> {
 }
 
 /// Their contents.
-fn said(model: &Server) -> Vec<String> {
+pub fn said(model: &Server) -> Vec<String> {
     let text = |content: &Value| content.as_str().map_or_else(|| content.to_string(), Into::into);
     sent(model).iter().map(|message| text(&message["content"])).collect()
 }
 
-fn interrupt(process: u32) {
+pub fn interrupt(process: u32) {
     let process = rustix::process::Pid::from_raw(process.cast_signed()).unwrap();
     rustix::process::kill_process(process, rustix::process::Signal::INT).unwrap();
 }

@@ -41,6 +41,8 @@ pub enum Command {
     Call(call::Args),
     /// List the tools that policy allows
     Tools,
+    /// Review the tools of remote MCP servers, and pin their definitions in toolcell.lock
+    Pin(crate::commands::pin::Args),
     /// Show what a component offers and asks for, without granting it anything
     Inspect {
         /// A .wasm file, or builtin:NAME

@@ -98,6 +98,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit> {
         Command::Serve(command) => serve::run(context, command).await,
         Command::Call(args) => commands::call::run(context, args).await,
         Command::Tools => commands::tools::list(context).await,
+        Command::Pin(args) => commands::pin::run(context, args).await,
         Command::Inspect { file } => commands::tools::inspect(context, file).await,
         Command::Embed(args) => commands::embed::run(context, args).await,
         Command::Import(args) => commands::import::run(context, args),

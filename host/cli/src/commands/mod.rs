@@ -10,6 +10,7 @@ pub mod gc;
 pub mod import;
 pub mod mcp;
 pub mod new;
+pub mod pin;
 pub mod secret;
 pub mod test;
 pub mod tools;

@@ -1,6 +1,7 @@
 //! A remote MCP server's tools. They are what the lock says, whatever the server lists today.
 
 mod call;
+mod review;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use toolcell_remote::mcp::{Client, Definition, function_name};
 use toolcell_sandbox::Checks;
 use url::Url;
 
+pub use self::review::{Change, Review};
 use crate::Gate;
 use crate::provider::Provider;
 
@@ -73,7 +75,7 @@ fn no_such_section(name: &str) -> Error {
 
 /// `None` unless the lock has the section, for this very address.
 fn pinned(config: &Config, name: &str, url: &Url) -> Result<Option<Vec<Definition>>> {
-    let (pin, _) = (None::<Pin>, config);
+    let pin = config.lock.remote::<Pin>(name).map_err(|error| damaged(name, &error.message))?;
     let read = |json: &String| serde_json::from_str(json).map_err(|cause| damaged(name, &cause.to_string()));
     pin.filter(|pin| pin.url == url.as_str()).map(|pin| pin.tools.values().map(read).collect()).transpose()
 }
