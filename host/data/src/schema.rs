@@ -126,13 +126,14 @@ impl Database {
 
     async fn introspect(&self, acting: Option<&str>, bounds: &Bounds) -> Result<Schema> {
         let schema = [("schema", self.config.schema.clone())];
-        let statement = match self.config.engine()? {
-            Engine::Sqlite(_) => Statement::read(sqlite::COLUMNS, []),
-            Engine::Postgres(_) => Statement::read(postgres::COLUMNS, schema),
-            Engine::Databricks(_) => Statement::read(databricks::COLUMNS, schema),
+        let ask = async |sql| self.run_as(&Statement::read(sql, schema), acting, bounds).await?.whole();
+        let columns = match self.config.engine()? {
+            Engine::Sqlite(_) => sqlite::columns(self, bounds).await?,
+            Engine::Postgres(_) => ask(postgres::COLUMNS).await?,
+            Engine::Databricks(_) => ask(databricks::COLUMNS).await?,
         };
         let (mut tables, mut comments) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-        for row in self.run_as(&statement, acting, bounds).await?.whole::<[Option<String>; 6]>()? {
+        for row in columns {
             let [Some(table), about_table, Some(name), kind, target, comment] = row else { continue };
             let mut column = format!("{name}({})", kind.unwrap_or_default());
             column.extend(target.map(|target| format!(" -> {target}")));

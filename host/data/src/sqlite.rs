@@ -29,14 +29,34 @@ const MAX_SEARCH: usize = 1 << 31;
 const BUSY: Duration = Duration::from_secs(3);
 const STORE: &str = "toolcell.db";
 
-pub const COLUMNS: &str = "
+const VIEWS: &str = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('view', 'virtual')";
+/// Without `:all`, only of plain tables.
+const COLUMNS: &str = "
     SELECT t.name, NULL, c.name, c.type,
         (SELECT k.\"table\" || coalesce('.' || k.\"to\", '') FROM pragma_foreign_key_list(t.name) k WHERE k.\"from\" = c.name),
         NULL
     FROM pragma_table_list t, pragma_table_xinfo(t.name) c
-    WHERE t.schema = 'main' AND t.type != 'shadow' AND t.name NOT LIKE 'sqlite^_%' ESCAPE '^' AND t.ncol > 0
-        AND c.hidden != 1
+    WHERE t.schema = 'main' AND t.name NOT LIKE 'sqlite^_%' ESCAPE '^' AND c.hidden != 1
+        AND t.type IN ('table', iif(:all, 'view', NULL), iif(:all, 'virtual', NULL))
     ORDER BY t.name, c.cid";
+const COLUMNS_OF: &str = "SELECT :name, NULL, name, type, NULL, NULL FROM pragma_table_xinfo(:name) WHERE hidden != 1";
+
+/// Every column that can be read. A view that no longer works, or a table that needs an extension, is left out.
+pub async fn columns(database: &Database, bounds: &Bounds) -> Result<Vec<[Option<String>; 6]>> {
+    let ask = async |statement: Statement| database.run_as(&statement, None, bounds).await;
+    match ask(Statement::read(COLUMNS, [("all", Some("1".into()))])).await {
+        Err(error) if error.code == Code::ToolError => {}
+        rows => return rows?.whole(),
+    }
+    let mut columns = ask(Statement::read(COLUMNS, [("all", None)])).await?.whole()?;
+    for [name] in ask(Statement::read(VIEWS, [])).await?.whole::<[String; 1]>()? {
+        match ask(Statement::read(COLUMNS_OF, [("name", Some(name))])).await {
+            Err(error) if error.code == Code::ToolError && !error.retryable => {}
+            rows => columns.extend(rows?.whole()?),
+        }
+    }
+    Ok(columns)
+}
 
 /// The real path of the file, unless it is one of toolcell's own.
 pub fn locate(database: &Database, path: &Path) -> Result<PathBuf> {
