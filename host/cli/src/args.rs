@@ -22,6 +22,9 @@ pub struct Globals {
     /// Use this config, trusted as given, instead of the nearest toolcell.toml
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Also stay within this ceiling; may be repeated. /etc/toolcell/ceiling.toml always applies
+    #[arg(long, global = true, value_name = "FILE")]
+    pub ceiling: Vec<PathBuf>,
     /// Run as if started in this folder
     #[arg(short = 'C', long, global = true, value_name = "FOLDER")]
     pub directory: Option<PathBuf>,
@@ -53,11 +56,7 @@ pub enum Command {
     /// Print the config section that grants what a Wassette policy does
     Import(crate::commands::import::Args),
     /// Explain what would be allowed, asked or denied, and by which rule
-    Why {
-        tool: String,
-        /// `read PATH`, `write PATH`, `delete PATH`, `METHOD URL`, `sql_read NAME` or `sql_write NAME`
-        effect: Vec<String>,
-    },
+    Why(crate::commands::why::Args),
     /// Serve the tools to an MCP client on stdin and stdout
     Mcp {
         /// Print the entry for the client's config instead
@@ -100,7 +99,7 @@ pub enum Command {
     Serve(crate::serve::Command),
     #[command(flatten)]
     Policy(crate::policy::Command),
-    /// Read or verify the record of every call
+    /// Search, export or verify the record of every call
     #[command(subcommand)]
     Audit(audit::Command),
     /// Store secrets for this project, to be used as `secret:NAME`

@@ -82,7 +82,11 @@ fn run(cli: Cli) -> Result<Exit> {
     let runtime =
         if is_server { Builder::new_multi_thread() } else { Builder::new_current_thread() }.enable_all().build();
     let runtime = runtime.map_err(|cause| Error::new(Code::Limit, format!("cannot start: {cause}")))?;
-    let exit = runtime.block_on(async { dispatch(&Context::new(cli.globals)?, cli.command).await });
+    let exit = runtime.block_on(async {
+        let context = Context::new(cli.globals)?;
+        policy::take_on_ceilings(&cli.command)?;
+        dispatch(&context, cli.command).await
+    });
     runtime.shutdown_background();
     exit
 }
@@ -102,7 +106,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit> {
         Command::Inspect { file } => commands::tools::inspect(context, file).await,
         Command::Embed(args) => commands::embed::run(context, args).await,
         Command::Import(args) => commands::import::run(context, args),
-        Command::Why { tool, effect } => commands::why::run(context, &tool, &effect).await,
+        Command::Why(args) => commands::why::run(context, args).await,
         Command::Mcp { print_config } => commands::mcp::run(context, print_config).await,
         Command::New(args) => commands::new::run(context, args).await,
         Command::Build(args) => commands::build::run(context, args).await,

@@ -92,11 +92,14 @@ impl Approver for Terminal {
         let _turn = ASKING.lock().await;
         // The headline comes last, so that long details cannot push it off the screen.
         self.show(&format!("\n{}{BOLD}{}{BOLD:#}\n", details(question), question.headline()));
-        let choices = format!("  [y] yes, once\n  [a] {}\n  [n] no\nAllow it? [y/a/N] ", question.always());
+        let choices = match question.offers_always() {
+            true => format!("  [y] yes, once\n  [a] {}\n  [n] no\nAllow it? [y/a/N] ", question.always()),
+            false => "Allow it? [y/N] ".into(),
+        };
         loop {
             return match self.line(&choices).await.map(|line| line.to_lowercase()).as_deref() {
                 Some("y" | "yes" | "o" | "once") => Answer::Once,
-                Some("a" | "always") => Answer::Always,
+                Some("a" | "always") if question.offers_always() => Answer::Always,
                 Some("" | "n" | "no") | None => Answer::No,
                 Some(_) => continue,
             };

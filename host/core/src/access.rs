@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Digest;
 use crate::config::{Config, Placement, SecretSource, Section, Source};
 use crate::http_rule::HttpRule;
+use crate::policy::NameGlob;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
@@ -109,6 +110,20 @@ impl Access {
         }
         for (name, pinned) in config.lock.remotes.iter().filter(|(name, _)| config.tools.contains_key(*name)) {
             access.grant(format!("`{name}` has the definitions {} in the lock", Digest::of(pinned.to_string())));
+        }
+        for glob in &policy.second_person {
+            access.guard(None, format!("`{}` needs a second person", glob.as_str()));
+        }
+        for (kind, name, rules) in policy.tables() {
+            let said = |key: &str, glob: &NameGlob| format!("`policy.{kind}.{name}.{key}` has `{}`", glob.as_str());
+            for (key, globs) in [("allow", &rules.allow), ("approve", &rules.approve)] {
+                globs.iter().for_each(|glob| access.grant(said(key, glob)));
+            }
+            for (key, globs) in
+                [("deny", &rules.deny), ("confirm", &rules.confirm), ("second_person", &rules.second_person)]
+            {
+                globs.iter().for_each(|glob| access.guard(None, said(key, glob)));
+            }
         }
         for reach in config.agent.reach() {
             access.grant(format!("the agent may {reach}"));

@@ -29,6 +29,7 @@ pub struct Question {
     pub digest: Digest,
     pub subject: Subject,
     /// The kinds of effect that [`Answer::Always`] would cover, such as "delete files".
+    /// Empty where a person must be asked each time.
     pub kinds: Vec<String>,
 }
 
@@ -58,6 +59,11 @@ impl Question {
             Subject::Statement { sql, params, .. } => harmless(format!("{sql}\n\n{params}").trim_end()).into(),
             Subject::Files { diff, .. } => harmless(diff.trim_end_matches('\n')).into(),
         }
+    }
+
+    /// Whether "always" is a possible answer.
+    pub fn offers_always(&self) -> bool {
+        !self.kinds.is_empty()
     }
 
     /// What answering "always" means, safe to show.

@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use tokio::sync::OnceCell;
+use toolcell_core::ceiling::{Bounds, Hold, Ruling};
 use toolcell_core::config::{self, Section};
 use toolcell_core::manifest::{full_name, public_name};
 use toolcell_core::policy::Verdict;
 use toolcell_core::text::{clip, harmless, nearest, one_line};
-use toolcell_core::{Code, Digest, Effect, Error, Result, ToolInfo};
+use toolcell_core::{Code, Digest, Effect, Error, Identity, Result, ToolInfo};
 use toolcell_effects::{files, http};
 use toolcell_sandbox::{Component, Limits, Source};
 
@@ -31,10 +32,12 @@ struct Slot {
     tools: OnceCell<Result<Vec<Arc<Tool>>>>,
 }
 
-/// A component with what it is granted: what it declares ∩ what its section allows.
+/// A component with what it is granted: what it declares ∩ what its section allows ∩ the ceilings.
 pub struct Granted {
     pub name: String,
+    /// With its limits lowered to the ceilings'.
     pub section: Section,
+    pub bounds: Bounds,
     pub component: Provider,
     pub limits: Limits,
     pub env: Arc<[(String, String)]>,
@@ -46,21 +49,27 @@ pub struct Granted {
 }
 
 impl Granted {
-    /// Changes with the component and with anything in its section or its connections.
+    /// Changes with the component, with anything in its section or its connections, and with what the ceilings let it see.
     pub fn fingerprint(&self) -> Digest {
-        *self
-            .fingerprint
-            .get_or_init(|| Digest::of(format!("{} {:?}{}", self.component.digest(), self.section, self.connections)))
+        *self.fingerprint.get_or_init(|| {
+            let sight = self.bounds.sight().map(|sight| sight.to_string()).unwrap_or_default();
+            Digest::of(format!("{} {:?}{}{sight}", self.component.digest(), self.section, self.connections))
+        })
     }
 }
 
+#[derive(Clone)]
 pub struct Tool {
     pub info: Arc<ToolInfo>,
     /// Its position in the manifest.
     pub index: usize,
     /// Set for a named query or a database function, which the function at `index` runs.
     pub named: Option<Arc<toolcell_data::Named>>,
+    /// Its name before it was shortened.
+    full_name: String,
+    /// These two are for a caller with no identity, unless [`Gate::personal`] made the tool.
     pub verdict: Verdict,
+    pub holds: Vec<Hold>,
     pub granted: Arc<Granted>,
 }
 
@@ -106,35 +115,71 @@ impl Slot {
     }
 }
 
-fn allowed(tools: &[Arc<Tool>]) -> Vec<Arc<ToolInfo>> {
-    tools.iter().filter(|tool| !tool.verdict.is_denied() && !tool.is_idle()).map(|tool| tool.info.clone()).collect()
-}
-
 impl Gate {
     /// The allowed tools of each section, or why it does not load.
     pub async fn sections(&self) -> Vec<Result<Vec<Arc<ToolInfo>>>> {
-        let loading = self.0.sections.0.keys().map(async |name| self.section(name).await.map(allowed));
+        self.sections_for(None).await
+    }
+
+    /// [`sections`](Self::sections), for one caller.
+    pub async fn sections_for(&self, identity: Option<&Identity>) -> Vec<Result<Vec<Arc<ToolInfo>>>> {
+        let gate = match self.current() {
+            Ok(gate) => gate,
+            Err(error) => return vec![Err(error)],
+        };
+        let loading = gate.0.sections.0.keys().map(async |name| Ok(gate.allowed(gate.section(name).await?, identity)));
         futures::future::join_all(loading).await
     }
 
     /// The allowed tools of the sections that have loaded so far.
     pub fn loaded_tools(&self) -> Vec<Arc<ToolInfo>> {
-        self.0.sections.0.values().filter_map(|slot| slot.tools.get()?.as_deref().ok()).flat_map(allowed).collect()
+        self.loaded_tools_for(None)
+    }
+
+    /// [`loaded_tools`](Self::loaded_tools), for one caller.
+    pub fn loaded_tools_for(&self, identity: Option<&Identity>) -> Vec<Arc<ToolInfo>> {
+        let Ok(gate) = self.current() else { return vec![] };
+        let loaded = gate.0.sections.0.values().filter_map(|slot| slot.tools.get()?.as_deref().ok());
+        loaded.flat_map(|tools| gate.allowed(tools, identity)).collect()
     }
 
     /// The sections that have loaded so far.
-    pub(crate) fn loaded(&self) -> impl Iterator<Item = &Arc<Granted>> {
-        self.0.sections.0.values().filter_map(|slot| Some(&slot.tools.get()?.as_ref().ok()?.first()?.granted))
+    pub(crate) fn loaded(&self) -> Vec<Arc<Granted>> {
+        let own = self
+            .0
+            .sections
+            .0
+            .values()
+            .filter_map(|slot| Some(slot.tools.get()?.as_ref().ok()?.first()?.granted.clone()));
+        own.chain(self.0.successor.lock().iter().flat_map(Self::loaded)).collect()
     }
 
-    /// Finds a tool, whatever policy says about it. Only its own section has to load.
-    pub(crate) async fn find(&self, name: &str) -> Result<Arc<Tool>> {
-        let own = self.section(name.split('_').next().unwrap_or_default()).await?;
-        if let Some(tool) = own.iter().find(|tool| tool.info.name == name) {
-            return Ok(tool.clone());
+    fn allowed(&self, tools: &[Arc<Tool>], identity: Option<&Identity>) -> Vec<Arc<ToolInfo>> {
+        let tools = tools.iter().map(|tool| self.personal(tool, identity));
+        tools.filter(|tool| !tool.verdict.is_denied() && !tool.is_idle()).map(|tool| tool.info.clone()).collect()
+    }
+
+    /// The tool under the rules for one caller.
+    fn personal(&self, tool: &Arc<Tool>, identity: Option<&Identity>) -> Arc<Tool> {
+        let (policy, bounds) = (&self.project().config.policy, &tool.granted.bounds);
+        if identity.is_none() || !(policy.is_personal() || bounds.is_personal()) {
+            return tool.clone();
         }
-        let known = match allowed(own) {
-            own if own.is_empty() => self.sections().boxed().await.into_iter().flatten().flatten().collect(),
+        let Ruling { verdict, holds } = bounds.rule(policy, &[&tool.info.name, &tool.full_name], identity);
+        Arc::new(Tool { verdict, holds, ..Tool::clone(tool) })
+    }
+
+    /// Finds a tool, with what policy says about it for this caller. Only its own section has to load.
+    pub(crate) async fn find(&self, name: &str, identity: Option<&Identity>) -> Result<Arc<Tool>> {
+        let gate = self.current()?;
+        let own = gate.section(name.split('_').next().unwrap_or_default()).await?;
+        if let Some(tool) = own.iter().find(|tool| tool.info.name == name) {
+            return Ok(gate.personal(tool, identity));
+        }
+        let known = match self.allowed(own, identity) {
+            own if own.is_empty() => {
+                self.sections_for(identity).boxed().await.into_iter().flatten().flatten().collect()
+            }
             own => own,
         };
         let names = || known.iter().map(|tool| tool.name.as_str());
@@ -147,7 +192,7 @@ impl Gate {
     }
 
     /// Empty when there is no such section.
-    async fn section(&self, name: &str) -> Result<&[Arc<Tool>]> {
+    pub(crate) async fn section(&self, name: &str) -> Result<&[Arc<Tool>]> {
         let Some((slot, section)) = self.0.sections.0.get(name).zip(self.project().config.tools.get(name)) else {
             return Ok(&[]);
         };
@@ -162,11 +207,14 @@ impl Gate {
     }
 
     async fn provider(&self, name: &str, section: &Section, slot: &Slot) -> Result<Provider> {
+        self.check_source(section)?;
         let Some(source) = &slot.source else {
             return Ok(Provider::Remote(Remote::pinned(&self.project().config, name, section)?.into()));
         };
         let component = self.0.sandbox.load(source.clone()).await.map(Arc::new).or_else(|error| {
-            let previous = slot.previous.clone().ok_or_else(|| error.clone())?;
+            let previous = slot.previous.clone().filter(|_| !self.0.ceilings.bounds_sources());
+            // Where sources are bounded, nothing says that the path led to the same file then.
+            let previous = previous.ok_or_else(|| error.clone())?;
             tracing::warn!("`{name}` goes on with its previous build: {}", harmless(&error.message));
             Ok::<_, Error>(previous)
         })?;
@@ -193,8 +241,9 @@ impl Gate {
                 network: !granted.section.http.is_empty() && !declared.http.is_empty(),
                 sandboxed,
             };
-            let verdict = self.project().config.policy.decide(&[&info.name, &full_name]);
-            Arc::new(Tool { info: Arc::new(info), index, named, verdict, granted: granted.clone() })
+            let Ruling { verdict, holds } =
+                granted.bounds.rule(&self.project().config.policy, &[&info.name, &full_name], None);
+            Arc::new(Tool { info: Arc::new(info), index, named, full_name, verdict, holds, granted: granted.clone() })
         });
         let tools: Vec<_> = tools.collect();
         self.point_out_slips(&granted, &tools);
@@ -230,22 +279,36 @@ impl Gate {
         }
     }
 
-    fn grant(&self, name: String, section: Section, component: Provider) -> Result<Granted> {
+    fn grant(&self, name: String, mut section: Section, component: Provider) -> Result<Granted> {
         let (shared, declared) = (&*self.0, &component.manifest().capabilities);
+        let bounds = self.bound(&name, &mut section, component.digest())?;
         let files = files::Grants::new(files::Spec {
             project: shared.project.root(),
             section: &section,
             declared,
             hidden: &[shared.home.private(), shared.project.private()].concat(),
-            frozen: &shared.project.components(),
+            frozen: &[shared.project.components(), shared.ceilings.own_files()].concat(),
             scratch: &shared.home.scratch(),
         })?;
-        let http = http::Grants::new(&section, declared, shared.secrets.clone(), shared.network.clone())?;
+        let files = files.under(&bounds)?;
+        let http =
+            http::Grants::new(&section, declared, shared.secrets.clone(), shared.network.clone())?.under(&bounds);
         let env = section.env.clone().into_iter().filter(|(name, _)| declared.declares_env(name)).collect();
         let (limits, files) = (Limits::from(&section), Arc::new(files));
         let connections = section.connections().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>();
         let connections =
             connections.iter().map(|name| format!("{:?}", shared.project.config.connections.get(*name))).collect();
-        Ok(Granted { name, section, component, limits, env, files, http, connections, fingerprint: OnceLock::new() })
+        Ok(Granted {
+            name,
+            section,
+            bounds,
+            component,
+            limits,
+            env,
+            files,
+            http,
+            connections,
+            fingerprint: OnceLock::new(),
+        })
     }
 }

@@ -9,7 +9,7 @@ use toolcell_core::text::{clip, toml_string};
 use toolcell_core::{Action, Answer, Code, Digest, Effect, Error, Question, Result, Subject};
 use toolcell_effects::files::ChangeSet;
 use toolcell_effects::http::Outgoing;
-use toolcell_store::approvals::{self, Approval, Scope};
+use toolcell_store::approvals::{self, Approval, Needs, Scope};
 use toolcell_store::keys::Success;
 use toolcell_store::{new_id, now};
 
@@ -31,22 +31,27 @@ struct Request {
     kinds: Vec<String>,
     /// The config's own yes, if it has one.
     advance: Option<String>,
+    /// Whose yes counts, and the rule that says so.
+    needs: (Needs, String),
 }
 
 enum Reply {
     Yes,
-    Nobody(Box<Approval>),
+    /// With the rule that calls for a person, if one does.
+    Nobody(Box<(Approval, String)>),
 }
 
 impl Tool {
     /// Why a person is asked before the call starts, if one is.
     pub(crate) fn start_needs_a_yes(&self) -> Option<String> {
         match (&self.verdict, self.info.effect) {
-            (Verdict::Confirm(_), _) => Some(self.verdict.rule()),
+            (verdict, _) if verdict.is_confirmed() => Some(verdict.rule()),
             (_, Effect::Write | Effect::Destructive) if !self.info.sandboxed => {
                 Some(format!("it is not sandboxed, so its effects cannot be seen ({})", self.granted.section.source))
             }
             (_, Effect::Destructive) => Some("it is declared destructive".into()),
+            // Nothing enforces a remote tool's mark as a read, so the mark is a yes in advance.
+            _ if !self.info.sandboxed && !self.holds.is_empty() => Some("it is not sandboxed".into()),
             _ => None,
         }
     }
@@ -58,7 +63,19 @@ impl Tool {
 
     /// The section's answers to single effects. `confirm` beats them.
     pub(crate) fn approved_effects(&self) -> &[Advance] {
-        if matches!(self.verdict, Verdict::Confirm(_)) { &[] } else { &self.granted.section.approve }
+        if self.verdict.is_confirmed() { &[] } else { &self.granted.section.approve }
+    }
+
+    /// Whose yes counts for an effect, and the rule that says so. `is_among` tells whether a list covers the effect.
+    pub(crate) fn needs(&self, is_among: impl Fn(&[Advance]) -> bool) -> (Needs, String) {
+        match &self.verdict {
+            Verdict::SecondPerson(_) => (Needs::SecondPerson, self.verdict.rule()),
+            Verdict::Confirm(rule) if rule.ceiling.is_some() => (Needs::Person, self.verdict.rule()),
+            _ => match self.holds.iter().find(|hold| !is_among(&hold.except)) {
+                Some(hold) => (Needs::Person, format!("{} does not cover it", hold.name)),
+                None => (Needs::Anyone, String::new()),
+            },
+        }
     }
 }
 
@@ -70,6 +87,11 @@ pub fn request_kind(method: &str, url: &url::Url) -> String {
 
 pub fn statement_kind(connection: &str) -> String {
     format!("change the database {connection}")
+}
+
+/// The entry of an `approve` that covers a request.
+pub fn answer_to<'a>(outgoing: &Outgoing, list: &'a [Advance]) -> Option<&'a Advance> {
+    list.iter().find(|approval| matches!(approval, Advance::Request(rule) if outgoing.is_matched_by(rule)))
 }
 
 pub fn file_kind(action: &Action) -> &'static str {
@@ -96,7 +118,12 @@ fn show_body(body: &[u8]) -> String {
 impl Flight {
     pub async fn confirm_start(&self) -> Result<()> {
         let digest = self.bound(&[b"call", self.arguments.as_bytes()]);
-        let request = Request { digest, kinds: vec![START_KIND.into()], advance: self.tool.approval() };
+        let request = Request {
+            digest,
+            kinds: vec![START_KIND.into()],
+            advance: self.tool.approval(),
+            needs: self.tool.needs(|_| false),
+        };
         let subject = Subject::Call {
             reason: self.tool.start_needs_a_yes().unwrap_or_default(),
             arguments: clip(&self.arguments, MAX_SHOWN).into(),
@@ -110,15 +137,12 @@ impl Flight {
     pub async fn confirm_request(&self, outgoing: &Outgoing, n: u32) -> Result<()> {
         let Outgoing { method, url, headers, body, .. } = outgoing;
         let head = format!("{n} {method} {url} {headers:?}");
-        let rule = self
-            .tool
-            .approved_effects()
-            .iter()
-            .find(|approval| matches!(approval, Advance::Request(rule) if outgoing.is_matched_by(rule)));
+        let rule = answer_to(outgoing, self.tool.approved_effects());
+        let needs = self.tool.needs(|list| answer_to(outgoing, list).is_some());
         let advance = self.tool.approval().or_else(|| rule.map(|rule| format!("`approve` has `{rule}`")));
         let kinds =
             std::iter::once(method).chain(&outgoing.overrides).map(|method| request_kind(method, url)).collect();
-        let request = Request { digest: self.bound(&[b"request", head.as_bytes(), body]), kinds, advance };
+        let request = Request { digest: self.bound(&[b"request", head.as_bytes(), body]), kinds, advance, needs };
         let subject = async {
             let body = show_body(body);
             Ok(Subject::Request { method: method.clone(), url: url.to_string(), headers: headers.clone(), body })
@@ -135,7 +159,12 @@ impl Flight {
     pub async fn confirm_statement(&self, change: &Change, n: u32) -> Result<()> {
         let (connection, sql) = (change.database.name().to_owned(), change.statement.sql.clone());
         let digest = self.bound(&[b"statement", &n.to_le_bytes(), &change.fingerprint.0]);
-        let request = Request { digest, kinds: vec![statement_kind(&connection)], advance: self.tool.approval() };
+        let request = Request {
+            digest,
+            kinds: vec![statement_kind(&connection)],
+            advance: self.tool.approval(),
+            needs: self.tool.needs(|_| false),
+        };
         let subject = async { Ok(Subject::Statement { connection, sql, params: change.shown_params() }) };
         match self.ask(request, subject).await? {
             Reply::Yes => Ok(()),
@@ -145,8 +174,7 @@ impl Flight {
 
     /// The line that would answer all of the tool's questions, if one can.
     fn policy_line(&self) -> Option<String> {
-        (!matches!(self.tool.verdict, Verdict::Confirm(_)))
-            .then(|| format!("`approve = [\"{}\"]` to [policy]", self.entry.tool))
+        (!self.tool.verdict.is_confirmed()).then(|| format!("`approve = [\"{}\"]` to [policy]", self.entry.tool))
     }
 
     /// Hands the changes back once they may be committed.
@@ -159,7 +187,12 @@ impl Flight {
         let mut kinds: Vec<String> = open.iter().map(|action| file_kind(action).into()).collect();
         kinds.sort();
         kinds.dedup();
-        let request = Request { digest: self.bound_files(&changes), kinds, advance };
+        let request = Request {
+            digest: self.bound_files(&changes),
+            kinds,
+            advance,
+            needs: self.tool.needs(|list| changes.unapproved(list).is_empty()),
+        };
         let changes = std::sync::Arc::new(changes);
         let shown = changes.clone();
         let subject = async move {
@@ -169,7 +202,7 @@ impl Flight {
             .await
         };
         let digest = request.digest;
-        let mut approval = match self.ask(request, subject).await {
+        let (mut approval, rule) = match self.ask(request, subject).await {
             Ok(Reply::Yes) => return std::sync::Arc::into_inner(changes).ok_or_else(crate::flight::cancelled),
             Ok(Reply::Nobody(approval)) => *approval,
             // A kept change set that no longer applies must not stand in the way of a new run.
@@ -191,7 +224,7 @@ impl Flight {
             }
             _ => None,
         });
-        Err(self.park(approval, self.section_line(rules)).await?)
+        Err(self.park((approval, rule), self.section_line(rules)).await?)
     }
 
     /// The changes that an earlier call under the key left waiting, unless its component or grants have changed.
@@ -214,7 +247,9 @@ impl Flight {
     fn bound(&self, effect: &[&[u8]]) -> Digest {
         let (entry, key, grants) = (&self.entry, self.key_id().unwrap_or_default(), self.tool.granted.fingerprint());
         let who = [entry.project.as_bytes(), entry.caller.as_bytes(), entry.tool.as_bytes(), &key.0, &grants.0];
-        Digest::of_parts(&[&who, effect].concat())
+        // A caller's own yes, from before the rule, must not pass for a second person's.
+        let second: &[&[u8]] = if matches!(self.tool.verdict, Verdict::SecondPerson(_)) { &[b"second"] } else { &[] };
+        Digest::of_parts(&[&who, second, effect].concat())
     }
 
     /// The line that would answer for these effects and no others, if there is a short one.
@@ -222,13 +257,14 @@ impl Flight {
         // In a rule, these would stand for more than the one effect.
         let literal = |effect: String| (!effect.contains(['*', '?', '{', '[', '\\'])).then(|| toml_string(&effect));
         let list = effects.into_iter().map(literal).collect::<Option<Vec<_>>>()?.join(", ");
-        ((1..300).contains(&list.len()) && !matches!(self.tool.verdict, Verdict::Confirm(_)))
+        ((1..300).contains(&list.len()) && !self.tool.verdict.is_confirmed())
             .then(|| format!("`approve = [{list}]` to [tools.{}]", self.tool.granted.name))
     }
 
     /// Fails with `unconfirmed` on a no. `subject` is worked out only if somebody has to see it.
     async fn ask(&self, request: Request, subject: impl Future<Output = Result<Subject>>) -> Result<Reply> {
-        let (Request { digest, kinds, advance }, store, entry) = (request, self.store(), &self.entry);
+        let (Request { digest, kinds, advance, needs: (needs, rule) }, store, entry) =
+            (request, self.store(), &self.entry);
         if self.notes.lock().agreed.contains(&digest) {
             return Ok(Reply::Yes);
         }
@@ -248,20 +284,23 @@ impl Flight {
             if yes && matches!(approval.question.subject, Subject::Call { .. }) {
                 self.notes.lock().start = Some(approval.clone());
             }
-            return decide(yes, &format!("approval {}", approval.id));
+            let by = approval.answered_by.map(|by| format!(" by {by}")).unwrap_or_default();
+            return decide(yes, &format!("approval {}{by}", approval.id));
         }
         let mut given = advance.or_else(|| self.yes.then(|| "--yes".into()));
         if given.is_none() {
             let standing = store.standing_kinds(scope).await?;
             given = kinds.iter().all(|kind| standing.contains(kind)).then(|| "an earlier \"always\"".into());
         }
-        if let Some(by) = given {
+        if let Some(by) = given.filter(|_| needs == Needs::Anyone) {
             return store.withdraw(digest).await.and_then(|()| decide(true, &by));
         }
 
+        let kinds = if needs == Needs::Anyone { kinds } else { vec![] };
         let (tool, call_id) = (entry.tool.clone(), entry.call_id.clone());
         let question = Question { tool, call_id, digest, subject: subject.await?, kinds: kinds.clone() };
-        let answer = match &self.approver {
+        // Whoever the call's approver reaches is the caller.
+        let answer = match self.approver.as_ref().filter(|_| needs != Needs::SecondPerson) {
             Some(approver) => {
                 let asked = tokio::time::timeout(PATIENCE, approver.ask(&question));
                 self.unless_stopped(async { Ok(asked.await.unwrap_or(Answer::Nobody)) }).await?
@@ -270,18 +309,30 @@ impl Flight {
         };
         if answer == Answer::Nobody {
             let (caller, run_id) = (entry.caller.clone(), entry.run_id.clone());
-            let approval = Approval { id: new_id(), question, caller, run_id, component, time: now(), result: None };
-            return Ok(Reply::Nobody(approval.into()));
+            let approval = Approval {
+                id: new_id(),
+                question,
+                caller,
+                run_id,
+                component,
+                time: now(),
+                result: None,
+                needs,
+                user: self.identity.as_ref().map(|identity| identity.user.clone()),
+                answered_by: None,
+            };
+            return Ok(Reply::Nobody((approval, rule).into()));
         }
         store.withdraw(digest).await?;
-        if answer == Answer::Always {
+        let always = answer == Answer::Always && question.offers_always();
+        if always {
             store.apply(kinds.iter().map(|kind| approvals::always(scope, kind)).collect()).await?;
         }
-        decide(answer != Answer::No, if answer == Answer::Always { "a person, always" } else { "a person" })
+        decide(answer != Answer::No, if always { "a person, always" } else { "a person" })
     }
 
     /// Leaves the question in the store, and returns the error that says how to answer it.
-    async fn park(&self, approval: Approval, config_line: Option<String>) -> Result<Error> {
+    async fn park(&self, (approval, rule): (Approval, String), config_line: Option<String>) -> Result<Error> {
         let (store, project) = (self.store(), &self.entry.project);
         let id = store.park(project, self.key_id(), &approval).await?;
         // The hint says to make the call again, which must not repeat the requests that it has sent.
@@ -290,12 +341,25 @@ impl Flight {
         }
         let start = self.notes.lock().start.take();
         if let Some(start) = start {
-            store.apply(vec![approvals::answer(&store.park(project, None, &start).await?, true)]).await?;
+            let start = Approval { id: store.park(project, None, &start).await?, ..start };
+            store.apply(vec![approvals::answer(&start, true)?]).await?;
         }
         let line = config_line.map_or_else(String::new, |line| format!(", or add {line}"));
-        let hint = format!("run `toolcell approvals approve {id}` and make the same call again, or pass `--yes`{line}");
+        let approve = format!("run `toolcell approvals approve {id}` and make the same call again");
+        let (lack, hint) = match approval.needs {
+            Needs::Anyone => ("there is nobody to ask", format!("{approve}, or pass `--yes`{line}")),
+            Needs::Person => {
+                ("there is nobody to ask", format!("{approve}; `--yes` and `approve` do not count, since {rule}"))
+            }
+            Needs::SecondPerson => (
+                "it needs a second person",
+                format!(
+                    "have somebody else approve {id}, and make the same call again; your own yes does not count, since {rule}"
+                ),
+            ),
+        };
         self.notes.lock().approval_id = Some(id);
-        let message = format!("{}; there is nobody to ask", clip(&approval.question.headline(), 500));
+        let message = format!("{}; {lack}", clip(&approval.question.headline(), 500));
         Ok(Error::new(Code::Unconfirmed, message).hint(hint))
     }
 }

@@ -1,19 +1,22 @@
 //! `why`: what the gate would decide, asked of the same code that decides.
 
-use serde::Serialize;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use toolcell_core::ceiling::Ceilings;
 use toolcell_core::config::Approval;
 use toolcell_core::policy::Verdict;
 use toolcell_core::text::clip;
-use toolcell_core::{Call, Denial, Error, Result};
+use toolcell_core::{Call, Code, Denial, Error, Identity, Result};
 use toolcell_effects::http::Refusal;
-use toolcell_store::approvals::Scope;
+use toolcell_store::approvals::{Needs, Scope};
 
 use crate::Gate;
 use crate::catalog::Tool;
-use crate::confirm::{START_KIND, file_kind, request_kind, statement_kind};
+use crate::confirm::{START_KIND, answer_to, file_kind, request_kind, statement_kind};
 
 /// From the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     Allow,
@@ -42,6 +45,7 @@ pub struct Explanation {
 struct Inquiry<'a> {
     gate: &'a Gate,
     tool: &'a Tool,
+    identity: Option<Arc<Identity>>,
     standing: Vec<String>,
     findings: Vec<Finding>,
 }
@@ -49,12 +53,42 @@ struct Inquiry<'a> {
 impl Gate {
     /// Explains a call of `tool`, and an effect of it such as `read data/a`, `delete out/b` or `POST https://…`.
     pub async fn why(&self, tool: &str, effect: Option<&str>) -> Result<Explanation> {
-        let tool = self.find(tool).await?;
+        self.why_for(None, Call::LOCAL, tool, effect).await
+    }
+
+    /// [`why`](Self::why), for one caller.
+    pub async fn why_for(
+        &self,
+        identity: Option<&Identity>,
+        caller: &str,
+        tool: &str,
+        effect: Option<&str>,
+    ) -> Result<Explanation> {
+        let tool = match self.find(tool, identity).await {
+            // A ceiling refuses the whole section.
+            Err(error) if error.code == Code::Denied => {
+                let rule = error.message.split_once("]: ").map_or(&*error.message, |(_, rule)| rule).to_owned();
+                let finding = Finding {
+                    decision: Decision::Deny,
+                    file: ceiling_in(&rule).unwrap_or_default(),
+                    rule,
+                    allow: None,
+                };
+                return Ok(Explanation { decision: Decision::Deny, findings: vec![finding] });
+            }
+            tool => tool?,
+        };
         let (project, component) = (self.project().id(), tool.granted.component.digest());
-        let standing =
-            self.store().standing_kinds(Scope { project, caller: Call::LOCAL, tool: &tool.info.name, component });
-        let mut inquiry = Inquiry { gate: self, tool: &tool, standing: standing.await?, findings: vec![] };
+        let standing = self.store().standing_kinds(Scope { project, caller, tool: &tool.info.name, component });
+        let mut inquiry = Inquiry {
+            gate: self,
+            tool: &tool,
+            identity: identity.cloned().map(Arc::new),
+            standing: standing.await?,
+            findings: vec![],
+        };
         inquiry.start();
+        inquiry.limits();
         if !tool.info.sandboxed {
             inquiry.remote();
         } else if let Some(effect) = effect {
@@ -75,9 +109,19 @@ impl Gate {
     }
 }
 
+/// The `file:line` of the ceiling that a rule names, if it names one.
+fn ceiling_in(rule: &str) -> Option<String> {
+    Ceilings::current().ok()?.iter().find_map(|ceiling| {
+        let (_, rest) = rule.split_once(&format!("the ceiling {}", ceiling.file()))?;
+        let line = rest.split(|c: char| c != ':' && !c.is_ascii_digit()).next()?;
+        (!line.is_empty() || rest.is_empty() || rest.starts_with(' ')).then(|| format!("{}{line}", ceiling.file()))
+    })
+}
+
 impl Inquiry<'_> {
     fn found(&mut self, decision: Decision, rule: String, keys: &[&str], allow: Option<String>) {
-        self.findings.push(Finding { decision, rule, file: self.gate.project().config.place_of(keys), allow });
+        let file = ceiling_in(&rule).unwrap_or_else(|| self.gate.project().config.place_of(keys));
+        self.findings.push(Finding { decision, rule, file, allow });
     }
 
     fn in_section(&mut self, key: &str, verdict: Result<String, Denial>) -> bool {
@@ -91,20 +135,22 @@ impl Inquiry<'_> {
 
     fn start(&mut self) {
         let verdict = &self.tool.verdict;
-        let (decision, key, allow) = match verdict {
-            Verdict::Denied(_) => (Decision::Deny, "deny", None),
-            Verdict::NotAllowed(_) => (Decision::Deny, "allow", Some(format!("allow = [\"{}\"]", self.tool.info.name))),
-            Verdict::Confirm(_) | Verdict::SecondPerson(_) => (Decision::Allow, "confirm", None),
-            Verdict::Approved(_) => (Decision::Allow, "approve", None),
-            Verdict::Allowed(_) => (Decision::Allow, "allow", None),
-        };
-        if !matches!(verdict, Verdict::Confirm(_)) {
-            self.found(decision, verdict.rule(), &["policy", key], allow);
+        let (keys, is_denied) = (verdict.source().keys(), verdict.is_denied());
+        let can_help = matches!(verdict, Verdict::NotAllowed(rule) if rule.ceiling.is_none());
+        if !verdict.is_confirmed() {
+            let allow = can_help.then(|| format!("allow = [\"{}\"]", self.tool.info.name));
+            self.found(if is_denied { Decision::Deny } else { Decision::Allow }, verdict.rule(), &keys, allow);
         }
-        if let Some(reason) = self.tool.start_needs_a_yes().filter(|_| decision != Decision::Deny) {
-            let section = ["tools", &self.tool.granted.name];
-            let keys = if key == "confirm" { ["policy", key] } else { section };
-            self.question(START_KIND, &format!("before it starts, since {reason}"), None, &keys);
+        if let Some(reason) = self.tool.start_needs_a_yes().filter(|_| !is_denied) {
+            let keys = if verdict.is_confirmed() { keys } else { vec!["tools", &self.tool.granted.name] };
+            self.question(START_KIND, &format!("before it starts, since {reason}"), |_| false, &keys);
+        }
+    }
+
+    fn limits(&mut self) {
+        let tool = self.tool;
+        for (key, bound) in tool.granted.bounds.reached().filter(|_| !tool.verdict.is_denied()) {
+            self.found(Decision::Allow, format!("it is limited by {}", bound.name(key)), &[], None);
         }
     }
 
@@ -132,29 +178,31 @@ impl Inquiry<'_> {
         let keys = ["tools", &self.tool.granted.name, "approve"];
         let when = "with the diff, before the change is made";
         let Some(changes) = files.foresee(path, verb == "delete") else {
-            return self.question(if verb == "delete" { "delete files" } else { "change files" }, when, None, &keys);
+            return self.question(
+                if verb == "delete" { "delete files" } else { "change files" },
+                when,
+                |_| false,
+                &keys,
+            );
         };
         if let Some(action) = changes.unapproved(&[]).first() {
-            let mut approvals = self.tool.approved_effects().iter();
-            let approved = approvals.find(|one| changes.unapproved(std::slice::from_ref(one)).is_empty());
-            self.question(file_kind(action), when, approved, &keys);
+            self.question(file_kind(action), when, |list| changes.unapproved(list).is_empty(), &keys);
         }
     }
 
     fn request(&mut self, method: &str, url: &str) {
         let (http, read_only) = (&self.tool.granted.http, self.tool.is_read_only());
-        if !self.in_section("http", http.explain(method, url, read_only)) {
+        if !self.in_section("http", http.explain_for(method, url, read_only, self.identity.as_ref())) {
             return;
         }
         let request = http::Request::builder().method(method).uri(url).body(Default::default());
         let outgoing = request
             .map_err(|error| Refusal::Malformed(error.to_string()))
-            .and_then(|request| http.prepare(request, read_only));
+            .and_then(|request| http.prepare_for(request, read_only, self.identity.as_ref()));
         if let Some(outgoing) = outgoing.ok().filter(|outgoing| outgoing.is_write) {
             let keys = ["tools", &self.tool.granted.name, "approve"];
-            let mut approvals = self.tool.approved_effects().iter();
-            let approved = approvals.find(|one| matches!(one, Approval::Request(rule) if outgoing.is_matched_by(rule)));
-            self.question(&request_kind(method, &outgoing.url), "before the request leaves", approved, &keys);
+            let is_among = |list: &[Approval]| answer_to(&outgoing, list).is_some();
+            self.question(&request_kind(method, &outgoing.url), "before the request leaves", is_among, &keys);
         }
     }
 
@@ -164,19 +212,33 @@ impl Inquiry<'_> {
             return Ok(());
         }
         let keys = ["connections", name];
-        match self.gate.database_for(name, write).and_then(|database| database.acting(None).map(drop)) {
-            Err(error) if error.code == toolcell_core::Code::Denied => {
-                self.found(Decision::Deny, error.message, &keys, None)
-            }
+        match self
+            .gate
+            .database_for(name, write)
+            .and_then(|database| database.acting(self.identity.as_deref()).map(drop))
+        {
+            Err(error) if error.code == Code::Denied => self.found(Decision::Deny, error.message, &keys, None),
             other => other?,
         }
         if write {
-            self.question(&statement_kind(name), "with the statement, before it runs", None, &keys);
+            self.question(&statement_kind(name), "with the statement, before it runs", |_| false, &keys);
         }
         Ok(())
     }
 
-    fn question(&mut self, kind: &str, when: &str, approved: Option<&Approval>, keys: &[&str]) {
+    fn question(&mut self, kind: &str, when: &str, is_among: impl Fn(&[Approval]) -> bool, keys: &[&str]) {
+        let (needs, rule) = self.tool.needs(&is_among);
+        if needs != Needs::Anyone {
+            let who = if needs == Needs::Person { "a person" } else { "a second person" };
+            let since = if when.ends_with(&rule) { String::new() } else { format!(", since {rule}") };
+            return self.found(
+                Decision::Ask,
+                format!("whatever `--yes` or `approve` says, {who} is asked {when}{since}"),
+                keys,
+                None,
+            );
+        }
+        let approved = self.tool.approved_effects().iter().find(|one| is_among(std::slice::from_ref(one)));
         let answer = (self.tool.approval().map(|_| "`policy.approve` answers for them".into()))
             .or_else(|| approved.map(|approval| format!("`approve` has `{approval}`")))
             .or_else(|| {

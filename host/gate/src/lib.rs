@@ -4,7 +4,9 @@
 //! confirm and commit staged files → record.
 
 mod builtin;
+mod caller;
 mod catalog;
+mod ceiling;
 mod commit;
 mod confirm;
 mod data;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use builtin::source_of;
+pub use caller::{Answerer, Caller};
 pub use commit::recover;
 pub use explain::{Decision, Explanation, Finding};
 pub use home::Home;
@@ -35,6 +38,7 @@ pub use project::Project;
 pub use remote::{Change, Review};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use toolcell_core::ceiling::Ceilings;
 use toolcell_core::text::harmless;
 use toolcell_core::trace::{Ending, Span, Work};
 use toolcell_core::{Call, Code, Error, Outcome, Result, ToolInfo, Toolbox};
@@ -58,6 +62,9 @@ struct Shared {
     network: Network,
     sections: catalog::Sections,
     databases: data::Databases,
+    /// Those that the sections are granted under, and the gate that stands in for this one once they have changed.
+    ceilings: Ceilings,
+    successor: parking_lot::Mutex<Option<Gate>>,
     /// Each call holds some until it is on the record.
     room: Arc<Semaphore>,
 }
@@ -74,7 +81,7 @@ impl Gate {
     /// A gate on a new store, with cells and a network that the caller provides, as a tool's tests do.
     pub fn from_parts(project: Project, home: Home, store: Store, sandbox: Sandbox, network: Network) -> Result<Self> {
         let sections = catalog::Sections::new(&project)?;
-        Ok(Self::assemble(project, home, store, sandbox, network, sections, Self::room()))
+        Self::assemble(project, home, store, sandbox, network, sections, Self::room())
     }
 
     fn assemble(
@@ -85,9 +92,28 @@ impl Gate {
         network: Network,
         sections: catalog::Sections,
         room: Arc<Semaphore>,
-    ) -> Self {
+    ) -> Result<Self> {
         let (secrets, databases) = (home.secrets(&project), Default::default());
-        Self(Arc::new(Shared { project, home, store, sandbox, secrets, network, sections, databases, room }))
+        let (ceilings, successor) = (Ceilings::current()?, None.into());
+        Ok(Self(Arc::new(Shared {
+            project,
+            home,
+            store,
+            sandbox,
+            secrets,
+            network,
+            sections,
+            databases,
+            ceilings,
+            successor,
+            room,
+        })))
+    }
+
+    /// Another gate, with which this one shares its cells and its room for calls.
+    fn with(&self, project: Project, network: Network, sections: catalog::Sections) -> Result<Self> {
+        let Shared { home, store, sandbox, room, .. } = &*self.0;
+        Self::assemble(project, home.clone(), store.clone(), sandbox.clone(), network, sections, room.clone())
     }
 
     fn room() -> Arc<Semaphore> {
@@ -122,7 +148,7 @@ impl Gate {
 #[async_trait]
 impl Toolbox for Gate {
     async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>> {
-        Ok(self.sections().await.into_iter().collect::<Result<Vec<_>>>()?.concat())
+        self.tools_for(None).await
     }
 
     async fn call(&self, mut call: Call) -> Outcome {

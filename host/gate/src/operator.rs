@@ -1,4 +1,4 @@
-//! What an operator does between calls: answer questions, settle doubt, and collect old data.
+//! What an operator does between calls: settle doubt, and collect old data.
 
 use std::collections::HashSet;
 use std::fs;
@@ -8,8 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use toolcell_core::config::Span;
 use toolcell_core::text::clip;
-use toolcell_core::{Answer, Code, Digest, Error, Result};
-use toolcell_store::approvals::{self, Approval, Scope};
+use toolcell_core::{Code, Digest, Error, Result};
 use toolcell_store::audit::Event;
 use toolcell_store::requests::{self, Request, Response};
 use toolcell_store::{Durability, millis, now};
@@ -40,30 +39,6 @@ pub struct Collected {
 }
 
 impl Gate {
-    /// The waiting question with this id.
-    pub async fn approval(&self, id: &str) -> Result<Approval> {
-        self.store().waiting(self.project().id()).await?.into_iter().find(|approval| approval.id == id).ok_or_else(
-            || {
-                Error::new(Code::NotFound, format!("no question `{}` is waiting in this project", clip(id, 100)))
-                    .hint("`toolcell approvals list` shows those that are")
-            },
-        )
-    }
-
-    /// Answers a waiting question. The call goes on, or is refused, when it is made again.
-    pub async fn answer(&self, id: &str, answer: Answer) -> Result<Approval> {
-        let (approval, yes) = (self.approval(id).await?, matches!(answer, Answer::Once | Answer::Always));
-        let Approval { question, caller, component, .. } = &approval;
-        let mut along = vec![approvals::answer(id, yes)];
-        if answer == Answer::Always {
-            let scope = Scope { project: self.project().id(), caller, tool: &question.tool, component: *component };
-            along.extend(question.kinds.iter().map(|kind| approvals::always(scope, kind)));
-        }
-        let decision = format!("{answer:?} to approval {id} for {}", question.tool).to_lowercase();
-        let entry = self.operator_entry(Event::Answer, &question.call_id, decision);
-        self.store().record(entry, None, along, Durability::Process).await.map(|()| approval)
-    }
-
     /// Settles the requests that a call left in doubt, and returns them.
     pub async fn resolve(&self, call_id: &str, resolution: Resolution) -> Result<Vec<Request>> {
         let doubted = async || -> Result<Vec<Request>> {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
-use toolcell_core::config::Size;
+use toolcell_core::ceiling::ASK_THE_ADMINISTRATOR;
+use toolcell_core::config::{SecretSource, Size};
 use toolcell_core::policy::Verdict;
 use toolcell_core::schema::signature;
 use toolcell_core::text::clip;
@@ -84,7 +85,10 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
                 denials: Default::default(),
                 notes: Default::default(),
             });
-            let done = flight.fly(&invocation, &mut key_lock, began).await;
+            let done = flight
+                .fly(&invocation, &mut key_lock, began)
+                .await
+                .map_err(|error| flight.tool.granted.bounds.advise(error));
             let notes = std::mem::take(&mut *flight.notes.lock());
             (outcome.denied, outcome.effects, outcome.approval_id) =
                 (flight.denials.take(), notes.requests, notes.approval_id);
@@ -110,7 +114,7 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
 
 /// Find tool → policy → validate arguments.
 async fn admit(gate: &Gate, call: &Call, json: &str, entry: &mut Entry) -> Result<(Arc<Tool>, Bound)> {
-    let tool = gate.find(&call.tool).await?;
+    let tool = gate.find(&call.tool, call.identity.as_deref()).await?;
     entry.component = Some(tool.granted.component.digest());
     if tool.verdict.is_denied() {
         entry.decisions.push(tool.verdict.rule());
@@ -141,12 +145,14 @@ async fn admit(gate: &Gate, call: &Call, json: &str, entry: &mut Entry) -> Resul
 
 fn denied(gate: &Gate, tool: &Tool) -> Error {
     let (name, config) = (&tool.info.name, &gate.project().config);
+    let place = || config.place_of(&tool.verdict.source().keys());
     let hint = match &tool.verdict {
+        verdict if verdict.source().ceiling.is_some() => ASK_THE_ADMINISTRATOR.into(),
         _ if gate.project().file().is_none() => {
             "with no config, files are read-only; `toolcell init` writes one".into()
         }
-        Verdict::Denied(_) => format!("to allow it, change `deny` at {}", config.place_of(&["policy", "deny"])),
-        _ => format!("to allow it, add \"{name}\" to `allow` at {}", config.place_of(&["policy", "allow"])),
+        Verdict::Denied(_) => format!("to allow it, change `deny` at {}", place()),
+        _ => format!("to allow it, add \"{name}\" to `allow` at {}", place()),
     };
     Error::new(Code::Denied, format!("`{name}` may not be called: {}", tool.verdict.rule())).hint(hint)
 }
@@ -205,7 +211,9 @@ impl Flight {
             self.confirm_start().boxed().await?;
         }
         let section = &self.tool.granted.section;
-        let cache = section.cache.filter(|_| self.tool.is_read_only() && !self.entry.dry_run);
+        // What a caller's token fetched is theirs for as long as that token holds, which only its issuer knows.
+        let is_personal = || section.secrets.iter().any(|secret| secret.from == SecretSource::Caller);
+        let cache = section.cache.filter(|_| self.tool.is_read_only() && !self.entry.dry_run && !is_personal());
         let cache = cache.map(|lifetime| (self.cache_id(), lifetime.0));
         if let Some((id, _)) = cache {
             if let Some(result) = self.store().cached(id).boxed().await? {
@@ -217,6 +225,9 @@ impl Flight {
         if section.rate_limit.is_some() && !self.entry.dry_run {
             self.take_rate().boxed().await?;
         }
+        if self.tool.granted.bounds.iter().any(|bound| bound.rate_limit.is_some()) && !self.entry.dry_run {
+            self.take_ceiling_rates().boxed().await?;
+        }
 
         let (output, files) = self.run_with_retries(invocation, attempts).await?;
         let changes = match files {
@@ -224,7 +235,12 @@ impl Flight {
             _ => None,
         };
         let changes = changes.filter(|changes| !changes.is_empty());
-        let mut result = Success { output, denied: self.denials.list(), effects: self.notes.lock().requests.clone() };
+        let mut result = Success {
+            output,
+            denied: self.denials.list(),
+            effects: self.notes.lock().requests.clone(),
+            ceiling: self.tool.granted.bounds.sight().map(Box::new),
+        };
         result.effects.extend(changes.iter().flat_map(ChangeSet::actions));
         match (changes, cache) {
             _ if self.entry.dry_run => {}
@@ -252,10 +268,19 @@ impl Flight {
                 Err(Error::new(Code::KeyConflict, message).hint("use a new key for a new request"))
             }
             Seen::Succeeded { call_id, result } => {
-                let note = || vec![Part::text("This call succeeded earlier. Its result is no longer kept.")];
-                let collected =
-                    || Success { output: Output { content: note(), structured: None }, ..Success::default() };
-                Ok(Ok(Done::Replayed { call_id, result: result.unwrap_or_else(collected) }))
+                let note = |why: &str| {
+                    let content = vec![Part::text(format!("This call succeeded earlier. Its result {why}."))];
+                    Success { output: Output { content, structured: None }, ..Success::default() }
+                };
+                let ceiling = self.tool.granted.bounds.sight().map(Box::new);
+                let result = match result {
+                    Some(result) if ceiling.is_none() || ceiling == result.ceiling => result,
+                    Some(Success { effects, .. }) => {
+                        Success { effects, ..note("is withheld, since it was not made under the present ceiling") }
+                    }
+                    None => note("is no longer kept"),
+                };
+                Ok(Ok(Done::Replayed { call_id, result }))
             }
         }
     }

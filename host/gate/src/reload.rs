@@ -6,11 +6,11 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use toolcell_core::access::Access;
+use toolcell_core::ceiling::Ceilings;
 use toolcell_core::lock::Lock;
 use toolcell_core::text::{clip, harmless, one_line};
 use toolcell_core::{Error, Result};
@@ -45,6 +45,8 @@ struct Look {
     config: [Stamp; 3],
     components: Vec<Stamp>,
     trusted: Option<Access>,
+    /// A gate follows these by itself. A new one tells its clients that the tools may have changed.
+    ceilings: Result<Ceilings>,
 }
 
 struct Follower {
@@ -70,7 +72,7 @@ impl Gate {
     ) -> Result<watch::Receiver<Self>> {
         let (sections, sandbox) = (Sections::following(&project, None)?, home.sandbox(compiler)?);
         let (network, trust) = (Network::new(project.env()), needs_trust.then(|| store.clone()));
-        let gate = Self::assemble(project.clone(), home, store, sandbox, network, sections, Self::room());
+        let gate = Self::assemble(project.clone(), home, store, sandbox, network, sections, Self::room())?;
         gate.recover_or_warn().await;
         let (gates, receiver) = watch::channel(gate);
         let follower = Follower { gates, trust, wanted: project.clone(), accepted: project };
@@ -80,11 +82,10 @@ impl Gate {
         Ok(receiver)
     }
 
-    /// A gate for another version of the project. The two share their cells, and their room for calls.
+    /// A gate for another version of the project.
     fn reopen(&self, project: Project) -> Result<Self> {
-        let (old, network) = (&*self.0, Network::new(project.env()));
-        let (sections, room) = (Sections::following(&project, Some(self))?, Arc::clone(&old.room));
-        Ok(Self::assemble(project, old.home.clone(), old.store.clone(), old.sandbox.clone(), network, sections, room))
+        let (network, sections) = (Network::new(project.env()), Sections::following(&project, Some(self))?);
+        self.with(project, network, sections)
     }
 
     /// Loads every section in the background, and logs those that do not load.
@@ -108,7 +109,16 @@ impl Follower {
             if std::mem::replace(&mut last, now.clone()) != now || now == seen {
                 continue;
             }
-            let mut differs = (&now.components, &now.trusted) != (&seen.components, &seen.trusted);
+            if let Err(error) = &now.ceilings {
+                if now.ceilings != seen.ceilings {
+                    tracing::error!("every call fails: {}", harmless(&error.to_string()));
+                    seen.ceilings = now.ceilings;
+                    self.gates.send_modify(|_| {});
+                }
+                continue;
+            }
+            let mut differs =
+                (&now.components, &now.trusted, &now.ceilings) != (&seen.components, &seen.trusted, &seen.ceilings);
             if let Some(file) = now.file.as_ref().filter(|_| (&now.file, now.config) != (&seen.file, seen.config)) {
                 let file = file.clone();
                 let read = workers::blocking(move || read(&file)).await;
@@ -121,7 +131,12 @@ impl Follower {
                 }
             }
             // The config may name other components now.
-            seen = self.look().await.map_or(now.clone(), |look| Look { file: now.file, config: now.config, ..look });
+            seen = self.look().await.map_or(now.clone(), |look| Look {
+                file: now.file,
+                config: now.config,
+                ceilings: now.ceilings,
+                ..look
+            });
             if differs && let Err(error) = self.swap(seen.trusted.as_ref()) {
                 keep_old(&error);
             }
@@ -142,7 +157,7 @@ impl Follower {
             Some(store) if self.wanted.file().is_some() => self.wanted.trusted(store).await?,
             _ => None,
         };
-        Ok(Look { file, config, components, trusted })
+        Ok(Look { file, config, components, trusted, ceilings: Ceilings::current() })
     }
 
     fn swap(&mut self, trusted: Option<&Access>) -> Result<()> {

@@ -344,7 +344,7 @@ impl Host for Attempt {
 
     fn request(self: Arc<Self>, request: http::Request<Bytes>) -> BoxFuture<'static, Result<Response, RequestError>> {
         let tool = &self.flight.tool;
-        match tool.granted.http.prepare(request, tool.is_read_only()) {
+        match tool.granted.http.prepare_for(request, tool.is_read_only(), self.flight.identity.as_ref()) {
             Err(refusal) => futures::future::ready(self.settle(self.refuse(refusal))).boxed(),
             Ok(request) if !request.is_write => async move { self.settle(self.read(request).await) }.boxed(),
             Ok(request) => {
@@ -361,8 +361,13 @@ impl Host for Attempt {
 async fn earlier_requests(flight: &Flight) -> Result<Vec<Request>> {
     let journal = flight.store().requests_of(flight.owner()).await?;
     let may_resend = |request: &Request| {
-        let rules = &flight.tool.granted.section.http_idempotent;
-        request.url.parse().is_ok_and(|url| rules.iter().any(|rule| rule.matches(&request.method, &url)))
+        let granted = &flight.tool.granted;
+        let mut lists =
+            granted.bounds.iter().flat_map(|bound| &bound.http_idempotent).chain([&granted.section.http_idempotent]);
+        request
+            .url
+            .parse()
+            .is_ok_and(|url| lists.all(|rules| rules.iter().any(|rule| rule.matches(&request.method, &url))))
     };
     match journal.iter().find(|request| request.state == State::Sent && !may_resend(request)) {
         Some(request) => Err(left_unanswered(request)),

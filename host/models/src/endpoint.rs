@@ -35,7 +35,7 @@ pub struct Endpoint {
     secrets: Vec<String>,
     /// The secrets that no reply holds by chance.
     pub keys: Vec<String>,
-    env: Env,
+    pub env: Env,
     client: OnceLock<Result<reqwest::Client, Failure>>,
     /// The last request got a response, so the next may go over the same connection.
     has_connection: AtomicBool,
@@ -150,7 +150,9 @@ impl Endpoint {
     }
 
     /// Sends a request, and gives the response if it is a success.
-    pub async fn post(&self, api: Api, path: &str, body: Vec<u8>) -> Result<Response, Failure> {
+    pub async fn post(&self, model: &str, api: Api, path: &str, body: Vec<u8>) -> Result<Response, Failure> {
+        // A ceiling may have changed since the model was chosen.
+        self.permit(model).map_err(|error| unusable(Reason::InvalidRequest, &error))?;
         let mut url = self.base_url.as_ref().map_err(|error| unusable(Reason::InvalidRequest, error))?.clone();
         let mut headers = self.headers.as_ref().map_err(|error| unusable(Reason::Auth, error))?.clone();
         // People paste the whole address of an endpoint as the base.

@@ -8,6 +8,7 @@
 mod adapters;
 mod attachment;
 mod catalogue;
+mod ceiling;
 mod classify;
 mod client;
 mod draft;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use toolcell_core::config::provider::{Predefined, ProviderConfig};
 use toolcell_core::text::{clip, nearest, one_line};
-use toolcell_core::{Env, Error, Result};
+use toolcell_core::{Code, Env, Error, Result};
 
 use crate::catalogue::{self, Family};
 use crate::endpoint::Endpoint;
@@ -17,7 +17,8 @@ use crate::{Api, Client, Model, ModelInfo, Price};
 
 /// The predefined and the configured providers. Making one is free, and nothing here uses the network.
 ///
-/// A name is `provider/model`, or a bare `claude-…` or `gpt-…`. Errors have the code `config`.
+/// A name is `provider/model`, or a bare `claude-…` or `gpt-…`. Errors have the code `config`, or `denied`
+/// for a model beyond a ceiling. No model is made or called without asking the ceilings.
 #[derive(Clone, Default)]
 pub struct Providers {
     config: BTreeMap<String, ProviderConfig>,
@@ -48,17 +49,22 @@ impl Providers {
 
     /// A client for `model`, or else for [`Self::default_model`], with `fallback` after it.
     /// It fails if the first model's key is missing; a fallback's is missed only when it is needed.
+    /// A fallback beyond a ceiling is left out.
     pub fn client(&self, model: Option<&str>, fallback: &[String]) -> Result<Client> {
         let first = self.model(&model.map_or_else(|| self.default_model(), |name| Ok(name.into()))?)?;
         if let Some(problem) = self.endpoint(first.info().provider())?.problem() {
             return Err(problem.clone());
         }
-        fallback.iter().try_fold(Client::new(first), |client, name| Ok(client.fallback(self.model(name)?)))
+        fallback.iter().try_fold(Client::new(first), |client, name| match self.model(name) {
+            Err(error) if error.code == Code::Denied => Ok(client),
+            model => Ok(client.fallback(model?)),
+        })
     }
 
     /// One model. Its key need not be set, so it can always [`Model::render`].
     pub fn model(&self, name: &str) -> Result<Arc<dyn Model>> {
         let (endpoint, id) = self.locate(name)?;
+        endpoint.permit(id)?;
         Ok(Arc::new(Remote::new(describe(&endpoint, id), endpoint)))
     }
 
@@ -69,12 +75,17 @@ impl Providers {
 
     /// The `provider/model` to use when none is configured: it follows from the first usual key that is set.
     pub fn default_model(&self) -> Result<String> {
+        let mut refusal = None;
         for predefined in Predefined::ALL {
             let endpoint = self.endpoint(predefined.name)?;
             if let Some(id) = predefined.default_model.filter(|_| endpoint.key_variable.is_some()) {
-                return Ok(format!("{}/{id}", predefined.name));
+                match endpoint.permit(id) {
+                    Ok(()) => return Ok(format!("{}/{id}", predefined.name)),
+                    Err(error) => refusal = refusal.or(Some(error)),
+                }
             }
         }
+        refusal.map_or(Ok(()), Err)?;
         Err(Error::config("no model is configured, and no provider's key is set").hint(
             "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, in the environment or in a `.env` beside \
              `toolcell.toml`, or name a model: `--model ollama/NAME`, or `model` under `[agent]`",
@@ -164,6 +175,11 @@ impl fmt::Debug for Providers {
 
 /// The provider in the catalogue whose prices apply.
 fn listing(endpoint: &Endpoint) -> Option<&str> {
+    endpoint.config.catalogue.as_deref().or(usual_listing(endpoint))
+}
+
+/// The same, whatever the config says.
+fn usual_listing(endpoint: &Endpoint) -> Option<&str> {
     let by_host = match endpoint.host() {
         "api.anthropic.com" => Some("anthropic"),
         "api.deepseek.com" => Some("deepseek"),
@@ -174,7 +190,7 @@ fn listing(endpoint: &Endpoint) -> Option<&str> {
         "openrouter.ai" => Some("openrouter"),
         _ => None,
     };
-    endpoint.config.catalogue.as_deref().or(by_host).or(endpoint.config.predefined.map(|predefined| predefined.name))
+    by_host.or(endpoint.config.predefined.map(|predefined| predefined.name))
 }
 
 fn usual_api(endpoint: &Endpoint) -> Api {
@@ -199,7 +215,11 @@ fn describe(endpoint: &Endpoint, id: &str) -> ModelInfo {
     }
     info.window = model.window.map(u64::from).or(info.window);
     info.max_output = model.max_output.map(u64::from).or(info.max_output);
-    info.price = model.price.map(Into::into).or(info.price);
+    info.price = crate::ceiling::price(&endpoint.name, id, model.price.map(Into::into).or(info.price), || {
+        let mut usual = ModelInfo::new(&info.name, api);
+        catalogue::describe(&mut usual, usual_listing(endpoint));
+        usual.price
+    });
     let abilities = &mut info.abilities;
     for (ability, configured) in [
         (&mut abilities.native_tools, model.native_tools),

@@ -92,7 +92,7 @@ impl Remote {
 
     async fn stream(&self, request: &Request<'_>, attempt: &mut Attempt<'_>) -> Result<Completion, Failure> {
         let (api, plan) = (self.info.api, self.plan(request)?);
-        let mut response = self.endpoint.post(api, adapters::path(api), plan.write()).await?;
+        let mut response = self.endpoint.post(self.info.id(), api, adapters::path(api), plan.write()).await?;
         let prompted = plan.tools.is_none() && !request.tools.list().is_empty();
         let mut draft = Draft::new(attempt, request.tools, prompted && request.tool_choice == ToolChoice::Auto);
         draft.mask = Mask::new(&self.endpoint.keys);
@@ -122,7 +122,7 @@ impl Remote {
                 .hint("choose a model such as `openai/text-embedding-3-small`"));
         }
         let body = embeddings::write(self.info.id(), texts, dimensions);
-        let mut response = self.endpoint.post(self.info.api, embeddings::PATH, body).await?;
+        let mut response = self.endpoint.post(self.info.id(), self.info.api, embeddings::PATH, body).await?;
         let mut body = Vec::new();
         self.endpoint.read(&mut response, &mut body, embeddings::MAX_BYTES).await?;
         embeddings::read(&body, texts.len(), dimensions)

@@ -22,6 +22,28 @@ pub struct Approval {
     pub time: i64,
     /// The result of the call, when its change set is kept to be committed with no second run.
     pub result: Option<Success>,
+    /// Whose yes counts.
+    #[serde(default)]
+    pub needs: Needs,
+    /// The verified user behind `caller`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// The caller who answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answered_by: Option<String>,
+}
+
+/// Whose yes counts for a question, from the most lenient to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Needs {
+    /// Also one given in advance: `--yes`, `approve` or "always".
+    #[default]
+    Anyone,
+    /// Only a person's, to this very question.
+    Person,
+    /// Only that of a person other than the caller.
+    SecondPerson,
 }
 
 /// Whose yes it is, and for which build of which tool.
@@ -54,14 +76,15 @@ pub fn always(scope: Scope, kind: &str) -> Statement {
     )
 }
 
-/// Answers a waiting question.
-pub fn answer(id: &str, yes: bool) -> Statement {
-    sql!(
-        "UPDATE approvals SET state = $2, expires = $3 WHERE id = $1 AND state = 'waiting'",
-        id,
+/// Answers a waiting question. `approval` says who did.
+pub fn answer(approval: &Approval, yes: bool) -> Result<Statement> {
+    Ok(sql!(
+        "UPDATE approvals SET state = $2, expires = $3, details = $4 WHERE id = $1 AND state = 'waiting'",
+        &approval.id,
         if yes { "approved" } else { "denied" },
-        now() + millis(LIFETIME)
-    )
+        now() + millis(LIFETIME),
+        json(approval)?
+    ))
 }
 
 impl Store {

@@ -1,8 +1,13 @@
 //! The hash-chained record of every call, denial and effect.
 
+mod anchor;
+mod search;
+
 use serde::{Deserialize, Serialize};
 use toolcell_core::{Action, Code, Denial, Digest, Error, Result};
 
+pub use self::anchor::Anchor;
+pub use self::search::{Cursor, Filter, MAX_PAGE, Page};
 use crate::database::sql;
 use crate::{Durability, Row, Statement, Store, json, now, random};
 
@@ -155,25 +160,25 @@ impl Store {
         }
     }
 
-    /// The next page of records after `seq`, oldest first. Empty at the end.
-    pub async fn records_after(&self, seq: i64) -> Result<Vec<Record>> {
-        self.page_after(seq).await?.iter().map(record).collect()
-    }
-
-    /// The next page of records before `seq`, newest first. Empty at the start.
-    pub async fn records_before(&self, seq: i64) -> Result<Vec<Record>> {
-        let page = sql!("SELECT * FROM audit WHERE seq < $1 ORDER BY seq DESC LIMIT $2", seq, PAGE);
-        self.query(page).await?.iter().map(record).collect()
-    }
-
     async fn page_after(&self, seq: i64) -> Result<Vec<Row>> {
         self.query(sql!("SELECT * FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2", seq, PAGE)).await
     }
 
     /// Walks the whole chain. Fails with `tampered` at the first record that does not fit.
     pub async fn verify(&self) -> Result<Head> {
-        let (mut head, mut after) = (Head::default(), i64::MIN);
+        self.verify_after(Head::default()).await
+    }
+
+    /// Walks the records after a head that has been verified, which must still be there.
+    pub async fn verify_after(&self, mut head: Head) -> Result<Head> {
+        self.chain().await?;
+        let mut after = if head.seq == 0 { i64::MIN } else { head.seq };
+        let known = sql!("SELECT 1 FROM audit WHERE seq = $1 AND hash = $2", head.seq, head.hash);
+        if head.seq != 0 && self.query_one(known).await?.is_none() {
+            return Err(broken(head.seq, "it was changed or removed"));
+        }
         loop {
+            tokio::task::yield_now().await;
             let page = self.page_after(after).await?;
             if page.is_empty() {
                 return Ok(head);

@@ -12,6 +12,9 @@ pub struct Success {
     pub output: Output,
     pub denied: Vec<Denial>,
     pub effects: Vec<Action>,
+    /// Stands for the ceilings' bounds on what the tool could learn, if there were any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<Box<Digest>>,
 }
 
 /// What is known about a key.

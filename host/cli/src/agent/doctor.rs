@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::net::TcpStream;
 use toolcell_agent::check_prices;
+use toolcell_core::ceiling::Ceilings;
 use toolcell_core::text::one_line;
 use toolcell_core::{Error, Result};
 use toolcell_gate::{Home, Project};
@@ -15,9 +16,9 @@ use url::{Host, Url};
 
 use super::console::count;
 use super::setup;
-use crate::Exit;
 use crate::context::Context;
 use crate::output::{CYAN, GREEN, RED, YELLOW, print, print_json};
+use crate::{Exit, policy};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -74,6 +75,10 @@ impl Findings {
         self.add(name, result.map(|message| ((), message)));
     }
 
+    fn warn(&mut self, found: Vec<(String, Error)>) {
+        found.into_iter().for_each(|(name, error)| self.problem(name, Status::Warning, &error));
+    }
+
     fn problem(&mut self, name: String, status: Status, error: &Error) {
         let fix = error.hint.clone().unwrap_or_else(|| "correct the config; docs/config.md describes every key".into());
         self.checks.push(Check { name, status, message: error.message.clone(), fix: Some(fix) });
@@ -92,10 +97,19 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let source = file
         .as_ref()
         .map_or("none, so `fs` reads this folder and `time` tells the time".into(), |file| file.display().to_string());
+    let ceilings = Ceilings::current();
+    ceilings
+        .as_ref()
+        .map(policy::doctor::files)
+        .map_err(Clone::clone)
+        .transpose()
+        .into_iter()
+        .for_each(|files| findings.check("ceiling", files));
     let project = findings.add("config", loaded.map(|project| (project, source)));
     let home = context.store().and_then(|_| Home::find());
     let home = findings.add("store", home.map(|home| (home.clone(), home.state.display().to_string())));
-    if let Some(project) = project {
+    if let (Some(project), Ok(ceilings)) = (project, ceilings) {
+        findings.warn(policy::doctor::project(&ceilings, &project));
         if let Some(home) = home {
             tools(context, &project, args.call, &mut findings).await;
             secrets(&project, &home, &mut findings);
@@ -135,6 +149,7 @@ async fn tools(context: &Context, project: &Project, call: bool, findings: &mut 
         let found = tools.map(|tools| format!("{} from {}{remark}", count(tools.len() as u64, "tool"), section.source));
         findings.check(format!("tools.{name}"), found);
     }
+    findings.warn(policy::doctor::sections(&gate).await);
     for name in project.config.connections.keys() {
         findings.check(format!("connections.{name}"), crate::data::check(&gate, name, call).await);
     }

@@ -16,6 +16,7 @@ use clap::CommandFactory;
 use serde_json::json;
 use toolcell_core::Result;
 
+pub use self::setup::resume_command;
 use crate::Exit;
 use crate::args::Cli;
 use crate::context::Context;

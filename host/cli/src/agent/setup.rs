@@ -134,5 +134,6 @@ pub fn resume_command(context: &Context, run_id: &str) -> String {
     let quoted = |path: &PathBuf| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
     let folder = context.globals.directory.iter().map(|folder| format!(" -C {}", quoted(folder)));
     let config = context.globals.config.iter().map(|file| format!(" --config {}", quoted(file)));
-    format!("toolcell{} resume {run_id}", folder.chain(config).collect::<String>())
+    let ceilings = crate::policy::added_ceilings().into_iter().map(|file| format!(" --ceiling {}", quoted(&file)));
+    format!("toolcell{} resume {run_id}", folder.chain(config).chain(ceilings).collect::<String>())
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use toolcell_core::text::one_line;
-use toolcell_core::{Answer, Code, Error, Result};
+use toolcell_core::{Answer, Call, Code, Error, Result};
 use toolcell_gate::Gate;
-use toolcell_store::approvals::Approval;
+use toolcell_store::approvals::{Approval, Needs};
 
 use crate::Exit;
 use crate::context::Context;
@@ -40,7 +40,7 @@ pub async fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
     context.output.success(fields(&approval), || {
         let (word, headline) = (if answer == Answer::No { "Denied" } else { "Approved" }, approval.question.headline());
         let next = match &approval.run_id {
-            Some(run) => format!("\nTo go on: toolcell resume {}", one_line(run)),
+            Some(run) => format!("\nTo go on: {}", one_line(&crate::agent::resume_command(context, run))),
             None if answer == Answer::No => String::new(),
             None => "\nMake the same call again, and it goes through.".into(),
         };
@@ -54,9 +54,12 @@ async fn list(context: &Context, gate: &Gate) -> Result<Exit> {
     context.output.success(
         json!({"approvals": waiting.iter().map(fields).collect::<Vec<_>>(), "always": always}),
         || {
-            let question = |Approval { id, question, time, .. }: &Approval| {
+            let question = |Approval { id, question, time, caller, needs, .. }: &Approval| {
+                let by =
+                    if caller == Call::LOCAL { String::new() } else { format!(", called by {}", one_line(caller)) };
+                let needs = if *needs == Needs::SecondPerson { ", needs a second person" } else { "" };
                 format!(
-                    "{BOLD}{id}{BOLD:#}  {} {DIM}({}){DIM:#}\n{}\n",
+                    "{BOLD}{id}{BOLD:#}  {} {DIM}({}{by}{needs}){DIM:#}\n{}\n",
                     question.headline(),
                     timestamp(*time),
                     details(question)
@@ -86,9 +89,9 @@ async fn revoke(context: &Context, gate: &Gate, tool: &str) -> Result<Exit> {
     }
 }
 
-fn fields(Approval { id, question, caller, run_id, time, .. }: &Approval) -> Value {
+fn fields(Approval { id, question, caller, run_id, time, needs, .. }: &Approval) -> Value {
     json!({
         "id": id, "tool": question.tool, "call_id": question.call_id, "run_id": run_id, "caller": caller,
-        "time": timestamp(*time), "summary": question.headline(), "effect": question.subject,
+        "time": timestamp(*time), "summary": question.headline(), "effect": question.subject, "needs": needs,
     })
 }

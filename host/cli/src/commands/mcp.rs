@@ -23,7 +23,11 @@ async fn client_entry(context: &Context) -> Result<Exit> {
     let program =
         std::env::current_exe().map_err(|cause| Error::config(format!("cannot find this program: {cause}")))?;
     let (flag, path) = project.file().map_or(("--directory", project.root()), |file| ("--config", file));
-    let mut entry = json!({"command": program.to_string_lossy(), "args": [flag, path.to_string_lossy(), "mcp"]});
+    let ceilings =
+        crate::policy::added_ceilings().into_iter().flat_map(|file| ["--ceiling".into(), file.display().to_string()]);
+    let args: Vec<_> =
+        [flag.into(), path.display().to_string()].into_iter().chain(ceilings).chain(["mcp".into()]).collect();
+    let mut entry = json!({"command": program.to_string_lossy(), "args": args});
     if std::env::var_os("TOOLCELL_HOME").is_some() {
         entry["env"] = json!({"TOOLCELL_HOME": Home::find()?.state.to_string_lossy()});
     }

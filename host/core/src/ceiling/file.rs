@@ -1,7 +1,7 @@
 //! One ceiling, as it is written. A key that is left out bounds nothing.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -10,9 +10,10 @@ use url::Url;
 
 use super::models::{AgentBound, ProviderBounds};
 use super::patterns::{SecretPattern, SourcePattern};
+use super::watch::read_text;
 use super::{Folder, Origin, Pattern, refusal};
 use crate::config::provider::BaseUrl;
-use crate::config::{Approval, PathGlob, Rate, SecretSource, Size, Span, report};
+use crate::config::{Approval, PathGlob, Publisher, Rate, RequiredPublishers, SecretSource, Size, Span, report};
 use crate::http_rule::{HttpRule, Target};
 use crate::policy::Policy;
 use crate::text::one_line;
@@ -42,6 +43,8 @@ macro_rules! bounds {
             policy: Policy,
             tools: BTreeMap<String, Bound>,
             sources: Option<Vec<SourcePattern>>,
+            publishers: BTreeMap<String, Publisher>,
+            signed: bool,
             agent: AgentBound,
             models: Option<Vec<Pattern>>,
             providers: Option<ProviderBounds>,
@@ -96,7 +99,8 @@ pub struct Ceiling {
     pub(super) policy: Policy,
     pub(super) every: Arc<Bound>,
     pub(super) tools: Vec<(Pattern, Arc<Bound>)>,
-    sources: Option<Vec<SourcePattern>>,
+    pub(super) sources: Option<Vec<SourcePattern>>,
+    pub(super) publishers: RequiredPublishers,
     pub(super) agent: AgentBound,
     pub(super) models: Option<Vec<Pattern>>,
     pub(super) providers: Option<ProviderBounds>,
@@ -105,14 +109,14 @@ pub struct Ceiling {
 impl Ceiling {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let file = one_line(&path.to_string_lossy()).into_owned();
-        Self::read(text.trim_start_matches('\u{feff}'), &file).map_err(|error| {
+        Self::read(text.trim_start_matches('\u{feff}'), path, &file).map_err(|error| {
             let hint = error.hint.unwrap_or_default().replace("docs/config.md", "docs/ceiling.md");
             Error::config(format!("the ceiling {}", error.message))
                 .hint(format!("{hint}; nothing runs until it loads").replace("?;", "?"))
         })
     }
 
-    fn read(text: &str, file: &str) -> Result<Self> {
+    fn read(text: &str, path: &Path, file: &str) -> Result<Self> {
         let explain = |error| misplaced(report::explain(&error, text, file));
         let mut written: Written = toml::from_str(text).map_err(explain)?;
         let (values, mut lines) = (text.parse::<toml::Table>().map_err(explain)?, BTreeMap::new());
@@ -133,9 +137,18 @@ impl Ceiling {
             Ok((glob, Arc::new(bound.finish(places, values, &every)?)))
         });
         let tools = tools.collect::<Result<_>>()?;
-        let Written { policy, sources, mut agent, models, providers, .. } = written;
+        let Written { policy, sources, mut publishers, signed, mut agent, models, providers, .. } = written;
+        for (name, publisher) in &mut publishers {
+            let read = publisher.signer.read_files(|key| read_text(&beside(path, key)));
+            read.map_err(|error| {
+                error
+                    .hint("give the `.pub` file; its path starts at the ceiling's folder")
+                    .at(places.of(&["publishers", name]))
+            })?;
+        }
+        let publishers = RequiredPublishers { origin: file.into(), publishers, everywhere: signed };
         let models = agent.take_models(models);
-        Ok(Self { policy, every: every.into(), tools, sources, agent, models, providers })
+        Ok(Self { policy, every: every.into(), tools, sources, publishers, agent, models, providers })
     }
 
     pub fn file(&self) -> &str {
@@ -153,17 +166,37 @@ impl Ceiling {
     }
 
     pub(super) fn check_source(&self, origin: &Origin, project: &Path) -> Result<()> {
-        if self.sources.as_ref().is_none_or(|all| all.iter().any(|source| source.matches(origin, project))) {
-            return Ok(());
-        }
-        Err(refusal(format!("`{origin}` is {}", self.every.outside("sources"))))
+        let key = match &self.sources {
+            Some(all) if !all.iter().any(|source| source.matches(origin, project)) => "sources",
+            // Only an artifact has a signature, which is checked where it is fetched and loaded.
+            None if self.publishers.everywhere && matches!(origin, Origin::File(..) | Origin::Remote(_)) => "signed",
+            _ => return Ok(()),
+        };
+        Err(refusal(format!("`{origin}` is {}", self.every.outside(key))))
     }
+}
+
+/// A path in the ceiling at `path`, other than a tool's.
+pub(super) fn beside(path: &Path, other: &Path) -> PathBuf {
+    path.parent().unwrap_or(path).join(other)
 }
 
 /// A key for every tool that was added at the end of the file lands in the last table.
 fn misplaced(error: Error) -> Error {
-    const TOP: [&str; 11] =
-        ["read", "write", "hide", "http", "secrets", "timeout", "memory", "disk", "sources", "models", "providers"];
+    const TOP: [&str; 12] = [
+        "read",
+        "write",
+        "hide",
+        "http",
+        "secrets",
+        "timeout",
+        "memory",
+        "disk",
+        "sources",
+        "signed",
+        "models",
+        "providers",
+    ];
     let key = error.message.split_once("unknown key ").and_then(|(_, rest)| report::quoted(rest).next());
     let hint = match key {
         Some(key) if TOP.contains(&key) => format!("`{key}` belongs at the top of the file, above the first table"),
@@ -243,6 +276,11 @@ impl Bound {
 
     pub fn bounds_secrets(&self) -> bool {
         self.secrets.is_some()
+    }
+
+    /// Whether a secret may go anywhere at all.
+    pub fn lists_secret(&self, from: &SecretSource) -> bool {
+        self.secrets.as_ref().is_none_or(|all| all.iter().any(|secret| secret.from.matches(&from.to_string())))
     }
 
     /// Whether a secret may go to `target`. The path of a `file:` secret must be a real one.

@@ -12,7 +12,7 @@ mod patterns;
 mod tests;
 mod watch;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use apply::{Bounds, Hold, Ruling};
@@ -22,7 +22,7 @@ pub use patterns::{Origin, Pattern};
 use url::Url;
 pub use watch::{SYSTEM, add, files};
 
-use crate::config::SecretSource;
+use crate::config::{RequiredPublishers, SecretSource};
 use crate::http_rule::Target;
 use crate::text::one_line;
 use crate::{Code, Error, Result};
@@ -84,6 +84,30 @@ impl Ceilings {
     /// Refuses a source before it is fetched or loaded. `project` is the config's folder.
     pub fn check_source(&self, origin: &Origin, project: &Path) -> Result<()> {
         self.iter().try_for_each(|ceiling| ceiling.check_source(origin, project))
+    }
+
+    /// The publishers of each ceiling that requires any. None of them stands in for another, or for a config's.
+    pub fn required_publishers(&self) -> Vec<RequiredPublishers> {
+        let all = self.iter().map(|ceiling| &ceiling.publishers);
+        all.filter(|it| it.everywhere || !it.publishers.is_empty()).cloned().collect()
+    }
+
+    /// What no tool may write: the places of the process's ceilings, and the keys that these name.
+    pub fn own_files(&self) -> Vec<PathBuf> {
+        let keys = self.iter().flat_map(|ceiling| {
+            let signers = ceiling.publishers.publishers.values().filter_map(|publisher| publisher.signer.file());
+            signers.map(|key| file::beside(ceiling.file().as_ref(), key))
+        });
+        keys.chain(files()).collect()
+    }
+
+    /// Whether any ceiling goes by where a component comes from.
+    pub fn bounds_sources(&self) -> bool {
+        self.iter().any(|ceiling| {
+            ceiling.sources.is_some()
+                || ceiling.publishers.everywhere
+                || ceiling.bounds().any(|bound| bound.source.is_some())
+        })
     }
 
     fn check(&self, key: &str, refuses: impl Fn(&Bound) -> bool, what: impl Fn() -> String) -> Result<()> {

@@ -151,7 +151,7 @@ impl SourcePattern {
                 let repository =
                     tagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(tagged, |it| it.0);
                 // With a digest, the tag says nothing about what is fetched.
-                glob.matches(reference) || glob.holds(repository)
+                glob.holds(repository) || glob.as_str() == reference || (tagged == reference && glob.matches(tagged))
             }
             (Self::Remote(pattern), Origin::Remote(url)) => pattern.matches(url),
             (Self::Digest(own), Origin::File(_, digest) | Origin::Oci(_, digest)) => digest.is_none_or(|it| it == *own),
@@ -164,7 +164,7 @@ impl SourcePattern {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "WrittenSecret")]
 pub(super) struct SecretPattern {
-    from: Pattern,
+    pub from: Pattern,
     to: Option<UrlPattern>,
 }
 
@@ -200,7 +200,7 @@ impl TryFrom<WrittenSecret> for SecretPattern {
         let from = match from.trim().split_once(':') {
             Some(("file", path)) if path.starts_with(['/', '*']) => format!("file:{}", with_real_top(path)),
             Some(("file", _)) => return Err("in a ceiling, the path of a `file:` secret is written in full".into()),
-            _ if from == "*" => from,
+            _ if from == "*" || from == "caller:*" => from,
             // The text may be the secret itself, and this error does not repeat it.
             _ => SecretSource::try_from(from.replace(['*', '?'], "x")).map(|_| from)?,
         };

@@ -42,7 +42,7 @@ pub(super) struct Watched {
 
 /// Adds a ceiling to those of this process, for good. It fails if the file cannot be used, and so does every call from then on.
 pub fn add(file: &Path) -> Result<()> {
-    let path = std::path::absolute(file).map_err(|cause| unreadable(file, &cause))?;
+    let path = std::path::absolute(file).unwrap_or_else(|_| file.into());
     let mut watch = WATCH.lock();
     if !watch.files().iter().any(|known| known.path == path && !known.may_be_absent) {
         watch.files.push(Watched::new(path, false));

@@ -82,7 +82,7 @@ impl TryFrom<Written> for SecretBinding {
     }
 }
 
-/// Written `env:NAME`, `file:PATH` or `secret:NAME`.
+/// Written `env:NAME`, `file:PATH`, `secret:NAME` or `caller:token`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum SecretSource {
@@ -90,6 +90,8 @@ pub enum SecretSource {
     File(PathBuf),
     /// Set with `toolcell secret set`.
     Stored(String),
+    /// The token that a server's caller came with.
+    Caller,
 }
 
 impl SecretSource {
@@ -117,8 +119,9 @@ impl TryFrom<String> for SecretSource {
             }
             Some(("file", path)) => Ok(Self::File(path.into())),
             Some(("secret", name)) => Self::check_name(name).map(|()| Self::Stored(name.into())),
+            Some(("caller", "token")) => Ok(Self::Caller),
             // The text may be the secret itself, so it is not repeated.
-            _ => Err("`from` must be `env:NAME`, `file:PATH` or `secret:NAME`"),
+            _ => Err("`from` must be `env:NAME`, `file:PATH`, `secret:NAME` or `caller:token`"),
         }
     }
 }
@@ -129,6 +132,7 @@ impl fmt::Display for SecretSource {
             Self::Env(name) => write!(f, "env:{name}"),
             Self::File(path) => write!(f, "file:{}", path.display()),
             Self::Stored(name) => write!(f, "secret:{name}"),
+            Self::Caller => f.write_str("caller:token"),
         }
     }
 }
@@ -144,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_source_is_shown_as_it_is_written() {
-        for text in ["env:TOKEN", "file:keys/a:b.txt", "secret:github-token"] {
+        for text in ["env:TOKEN", "file:keys/a:b.txt", "secret:github-token", "caller:token"] {
             assert_eq!(parse(text, "query = 'key'").unwrap().from.to_string(), text);
         }
     }

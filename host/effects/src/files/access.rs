@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
+use toolcell_core::ceiling::Bound;
 use toolcell_core::text::toml_string;
 use toolcell_core::{Denial, Denials};
 
@@ -24,6 +25,8 @@ pub(super) enum Refusal<'a> {
     Frozen,
     ReadOnly,
     LinkOut,
+    /// A table of a ceiling, and its key.
+    Ceiling(&'a Bound, &'static str),
     /// No line of config changes it.
     Never(&'static str),
 }
@@ -39,8 +42,10 @@ impl Refusal<'_> {
             Self::NotDeclared => format!("the tool does not declare that it needs to {key} it"),
             Self::Private => "toolcell's own files, secrets and `/proc` are always hidden".into(),
             Self::Glob(glob) => format!("hidden by `{glob}` in `hide`"),
-            Self::Frozen => "no tool may change a configured component or a `toolcell.lock`".into(),
+            Self::Frozen => "no tool may change a ceiling, a configured component or a `toolcell.lock`".into(),
             Self::ReadOnly => "the tool's effect is `read`".into(),
+            Self::Ceiling(bound, "hide") => format!("hidden by {}", bound.name("hide")),
+            Self::Ceiling(bound, key) => bound.outside(key),
             Self::Never(reason) => reason.into(),
         };
         let grantable =
@@ -97,6 +102,7 @@ impl Grants {
         if self.protected.hides(&folded) {
             return Err(Refusal::Private);
         }
+        self.hidden_by_ceiling(real).map_or(Ok(()), Err)?;
         if !self.hide.is_empty() {
             // A file is hidden if any of its names is.
             let in_project = below(real, &self.project);
@@ -113,7 +119,9 @@ impl Grants {
     pub(super) fn denial(&self, name: &str, real: Option<&str>, write: bool, read_only: bool) -> Denial {
         let real = real.map_or_else(|| self.guess_real(name), Into::into);
         let refusal = match self.judge(&real, write) {
-            Err(refusal @ (Refusal::Private | Refusal::Glob(_) | Refusal::Frozen)) => refusal,
+            Err(refusal @ (Refusal::Private | Refusal::Frozen)) => refusal,
+            _ if let Some(refusal) = self.outside_ceiling(&real, write) => refusal,
+            Err(refusal @ Refusal::Glob(_)) => refusal,
             _ if write && read_only => Refusal::ReadOnly,
             _ if !self.declares(name, write) => Refusal::NotDeclared,
             Err(refusal) => refusal,
@@ -134,7 +142,9 @@ impl Grants {
             "Users", "Volumes", "dev", "etc", "home", "media", "mnt", "opt", "private", "proc", "root", "run", "sys",
             "tmp", "usr", "var",
         ];
-        let granted = self.granted.iter().find_map(|grant| Some([&grant.real, below(name, &grant.name)?].concat()));
+        let closest =
+            self.granted.iter().filter(|grant| within(name, &grant.name)).max_by_key(|grant| grant.name.len());
+        let granted = closest.map(|grant| [&grant.real, &name[grant.name.len()..]].concat());
         let on_host = |top: &str| SYSTEM.contains(&top) || parts(&self.project).next() == Some(top);
         // Only the first component is looked up, and only for these few names, so nothing is told of the path itself.
         let absolute = |top| on_host(top) && disk::stat(&join(&self.project, top)).is_err();

@@ -7,6 +7,7 @@ use toolcell_core::config::Section;
 use toolcell_core::manifest::Capabilities;
 use toolcell_core::{Error, Result};
 
+use super::ceiling::Limit;
 use super::disk;
 use super::hidden::{Hide, Protected, holds_credentials};
 use super::path::{self, below, extend, join, parts, within};
@@ -19,7 +20,7 @@ pub struct Spec<'a> {
     pub declared: &'a Capabilities,
     /// Absolute paths that are always hidden: state, caches, configs and secrets. They need not exist.
     pub hidden: &'a [PathBuf],
-    /// Absolute paths that are never writable: the configured components.
+    /// Absolute paths that are never writable: the configured components, and the ceilings.
     pub frozen: &'a [PathBuf],
     /// A private folder for staged data, created on first need.
     pub scratch: &'a Path,
@@ -52,6 +53,7 @@ pub struct Grants {
     pub(super) hide: Hide,
     /// Those of `hide` that are absolute, and so can also mean a real path.
     pub(super) hide_real: Hide,
+    pub(super) limits: Vec<Limit>,
     pub(super) disk: u64,
     pub(super) scratch: PathBuf,
 }
@@ -101,7 +103,7 @@ impl Mount {
     }
 
     /// The part of the mount that lies in `name`.
-    fn narrowed(&self, name: &str) -> Option<Self> {
+    pub fn narrowed(&self, name: &str) -> Option<Self> {
         let rest = if within(&self.name, name) { "" } else { below(name, &self.name)? };
         Some(Self { name: [&self.name, rest].concat(), real: [&self.real, rest].concat(), ..self.clone() })
     }
@@ -136,6 +138,7 @@ impl Grants {
             },
             hide: Hide::new(&section.hide)?,
             hide_real: Hide::new(section.hide.iter().filter(|glob| glob.as_str().starts_with('/')))?,
+            limits: Vec::new(),
             disk: section.disk.0,
             project,
             scratch,
@@ -162,12 +165,17 @@ impl Grants {
         let mut mounts = Vec::new();
         for grant in &self.granted {
             for (name, write) in &self.declared {
-                let part = grant.narrowed(name).map(|part| Mount { write: part.write && *write, ..part });
-                mounts.extend(part.filter(|part| {
-                    self.check_hidden(&part.real, false).is_ok() && !holds_credentials(&part.real, &part.granted)
-                }));
+                mounts.extend(grant.narrowed(name).map(|part| Mount { write: part.write && *write, ..part }));
             }
         }
+        self.usable(mounts)
+    }
+
+    /// Those of the parts of grants that are not hidden, in order.
+    pub(super) fn usable(&self, mut mounts: Vec<Mount>) -> Vec<Mount> {
+        mounts.retain(|part| {
+            self.check_hidden(&part.real, false).is_ok() && !holds_credentials(&part.real, &part.granted)
+        });
         // The deepest first, so that the first match is the closest.
         mounts.sort_by(|a, b| {
             (b.name.len(), &b.name, &b.granted, b.write).cmp(&(a.name.len(), &a.name, &a.granted, a.write))

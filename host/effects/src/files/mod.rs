@@ -9,6 +9,7 @@
 
 mod access;
 mod arena;
+mod ceiling;
 mod change;
 mod commit;
 mod diff;

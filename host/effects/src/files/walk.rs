@@ -144,6 +144,12 @@ impl View {
                 }
                 here = self.follow(link, &mut steps)?.map_err(|refusal| {
                     let refusal = match refusal {
+                        // Only the verdict is told, never where the link leads.
+                        _ if let Some(refusal) =
+                            self.grants.outside_ceiling(&path::trace(&whole(link)).real, route.write) =>
+                        {
+                            refusal
+                        }
                         Refusal::NotGranted if route.write && self.read_only => Refusal::ReadOnly,
                         Refusal::NotGranted => Refusal::LinkOut,
                         _ => Refusal::Never("a link on the way leads to a hidden path"),
@@ -161,7 +167,8 @@ impl View {
         if self.grants.mounts.iter().any(|mount| mount.absolute && within(&name, &mount.name)) {
             return self.walk("", &parts(&name).collect::<Vec<_>>(), route);
         }
-        let mut denial = Refusal::NotGranted.denial(&ahead.join("/"), route.write);
+        let refusal = self.grants.outside_ceiling(&name, route.write).unwrap_or(Refusal::NotGranted);
+        let mut denial = refusal.denial(&ahead.join("/"), route.write);
         let grantable = !within(&name, &self.grants.project) && self.grants.check_hidden(&name, route.write).is_ok();
         if !grantable || !self.grants.declares(&name, route.write) || (route.write && self.read_only) {
             denial.allow = None;

@@ -3,11 +3,11 @@
 use http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use toolcell_core::config::{Placement, SecretBinding};
+use toolcell_core::config::{Placement, SecretBinding, SecretSource};
 use toolcell_core::http_rule::Target;
 use toolcell_core::manifest::SecretNeed;
 use toolcell_core::text::{clip, one_line, toml_string};
-use toolcell_core::{Error, Result};
+use toolcell_core::{Error, Identity, Result};
 use url::Url;
 
 use super::request::Asked;
@@ -21,7 +21,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 pub(super) struct Credentials {
     pub bindings: Vec<SecretBinding>,
     needs: Vec<SecretNeed>,
-    secrets: Secrets,
+    pub secrets: Secrets,
     /// The values seen so far, oldest first, and their scrubber.
     seen: Mutex<(Vec<String>, Scrubber)>,
 }
@@ -31,14 +31,13 @@ impl Credentials {
         Self { bindings: bindings.into(), needs: needs.into(), secrets, seen: Mutex::default() }
     }
 
-    /// The bindings that apply, all of which are set. Of two for one header or parameter, the first applies.
+    /// The bindings that apply. Of two for one header or parameter, the first applies.
     pub fn choose(&self, target: &Target<'_>) -> Result<Vec<usize>> {
         let needs: Vec<&SecretNeed> = self.needs.iter().filter(|need| need.to.admits(target)).collect();
         let mut chosen: Vec<usize> = vec![];
         for (index, binding) in self.bindings.iter().enumerate() {
             let is_taken = chosen.iter().any(|&other| self.bindings[other].placement.is_same(&binding.placement));
             if !needs.is_empty() && !is_taken && binding.to.admits(target) {
-                self.secrets.check(&binding.from)?;
                 chosen.push(index);
             }
         }
@@ -65,16 +64,27 @@ impl Credentials {
     }
 
     /// Puts the chosen secrets in, and returns a scrubber for all of the section's.
-    pub fn inject(&self, chosen: &[usize], url: &mut Url, headers: &mut http::HeaderMap) -> Result<Scrubber> {
-        let mut values = vec![];
+    pub fn inject(
+        &self,
+        chosen: &[usize],
+        caller: Option<&Identity>,
+        url: &mut Url,
+        headers: &mut http::HeaderMap,
+    ) -> Result<Scrubber> {
+        let (mut values, mut token) = (vec![], None);
         for (index, binding) in self.bindings.iter().enumerate() {
-            let value = self.secrets.read(&binding.from);
+            let value = self.secrets.read_for(&binding.from, caller);
             if chosen.contains(&index) {
                 place(binding, &value.clone()?, url, headers)?;
             }
-            values.extend(value);
+            match binding.from {
+                SecretSource::Caller => token = value.ok(),
+                _ => values.extend(value),
+            }
         }
-        Ok(self.scrubber(values))
+        let shared = self.scrubber(values);
+        // A caller's token is remembered by nothing that outlives their request.
+        Ok(token.map_or(shared, |token| Scrubber::new(&[self.seen.lock().0.clone(), vec![token]].concat())))
     }
 
     fn scrubber(&self, current: Vec<String>) -> Scrubber {

@@ -1,17 +1,20 @@
 //! Deciding whether a request may leave.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use toolcell_core::config::{Placement, Section};
+use toolcell_core::ceiling::Bounds;
+use toolcell_core::config::{Placement, SecretBinding, Section};
 use toolcell_core::http_rule::{HttpRule, Target};
 use toolcell_core::manifest::Capabilities;
 use toolcell_core::text::toml_string;
-use toolcell_core::{Denial, Error, Result};
+use toolcell_core::{Denial, Error, Identity, Result};
 use url::{Host, Url};
 
 use super::address::Reach;
+use super::ceiling::Limits;
 use super::credentials::Credentials;
 use super::network::{Failure, Network, Route};
 use super::request::Asked;
@@ -34,6 +37,7 @@ pub struct Grants {
     idempotent: Vec<HttpRule>,
     private_hosts: Vec<String>,
     proxy_with_wildcard_hosts: bool,
+    limits: Limits,
     credentials: Credentials,
     network: Network,
 }
@@ -52,20 +56,57 @@ impl Grants {
             idempotent: section.http_idempotent.clone(),
             private_hosts: private_hosts.collect::<Result<_>>()?,
             proxy_with_wildcard_hosts: section.proxy_with_wildcard_hosts,
+            limits: Limits::default(),
             credentials: Credentials::new(&section.secrets, &declared.secrets, secrets),
             network,
         })
     }
 
+    /// Checks every request against `bounds` too.
+    #[must_use]
+    pub fn under(self, bounds: &Bounds) -> Self {
+        Self { limits: Limits(bounds.clone()), ..self }
+    }
+
+    /// The secrets that the ceilings let go nowhere, in plain words.
+    pub fn secrets_beyond_ceilings(&self) -> impl Iterator<Item = String> {
+        self.credentials.bindings.iter().filter_map(|SecretBinding { from, .. }| {
+            let bound = self.limits.0.iter().find(|bound| !bound.lists_secret(&self.credentials.secrets.real(from)))?;
+            Some(format!("the secret `{from}` is {}", bound.outside("secrets")))
+        })
+    }
+
     /// Makes every check that needs no network, and sends nothing. `read_only` is for a `read` tool.
     pub fn prepare(&self, request: http::Request<Bytes>, read_only: bool) -> Result<Outgoing, Refusal> {
-        self.decide(Asked::read(request)?, read_only).map(|(outgoing, _)| outgoing)
+        self.prepare_for(request, read_only, None)
+    }
+
+    /// [`prepare`](Self::prepare), for a caller who may have a token.
+    pub fn prepare_for(
+        &self,
+        request: http::Request<Bytes>,
+        read_only: bool,
+        caller: Option<&Arc<Identity>>,
+    ) -> Result<Outgoing, Refusal> {
+        self.decide(Asked::read(request)?, read_only, caller).map(|(outgoing, _)| outgoing)
     }
 
     /// What [`prepare`](Self::prepare) would say to a request with no headers and no body, in words.
     pub fn explain(&self, method: &str, url: &str, read_only: bool) -> Result<String, Denial> {
+        self.explain_for(method, url, read_only, None)
+    }
+
+    /// [`explain`](Self::explain), for a caller who may have a token.
+    pub fn explain_for(
+        &self,
+        method: &str,
+        url: &str,
+        read_only: bool,
+        caller: Option<&Arc<Identity>>,
+    ) -> Result<String, Denial> {
         let target = format!("{method} {url}");
-        let decision = Asked::new(method, url, vec![], Bytes::new()).and_then(|asked| self.decide(asked, read_only));
+        let decision =
+            Asked::new(method, url, vec![], Bytes::new()).and_then(|asked| self.decide(asked, read_only, caller));
         let (outgoing, rule) = decision.map_err(|refusal| match refusal {
             Refusal::Denied(denial) => denial,
             Refusal::Malformed(cause) => Denial::new("http", &target, cause, None),
@@ -94,7 +135,7 @@ impl Grants {
 
     /// Adds the secrets and the key, and sends the request: a write request once at most. Follows no redirect.
     pub async fn send(&self, request: Outgoing, idempotency_key: Option<&str>) -> Result<Response, SendError> {
-        let Outgoing { method, url, headers, body, is_write, route, secrets, .. } = request;
+        let Outgoing { method, url, headers, body, is_write, route, secrets, caller, .. } = request;
         let (method, mut headers) = head(&method, &headers, body.len(), idempotency_key)
             .map_err(|cause| SendError::Refused(Refusal::Malformed(cause.to_string())))?;
         // Not `tracestate`, which is the caller's text and was shown to nobody.
@@ -102,7 +143,7 @@ impl Grants {
             headers.entry("traceparent").or_insert(parent);
         }
         let mut secret_url = url.clone();
-        let scrubber = self.credentials.inject(&secrets, &mut secret_url, &mut headers);
+        let scrubber = self.credentials.inject(&secrets, caller.as_deref(), &mut secret_url, &mut headers);
         let scrubber = scrubber.map_err(|error| SendError::Refused(Refusal::Fatal(error)))?;
         let mut request = reqwest::Request::new(method.clone(), secret_url);
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body.into()));
@@ -111,6 +152,11 @@ impl Grants {
             |what: &str, cause: &str| format!("{what} `{origin}`: {}", response::presentable(cause, &scrubber));
         match self.network.execute(request, route, is_write).await {
             Ok(answer) => Ok(response::receive(answer, &method, &scrubber)),
+            Err(Failure::Private)
+                if let Some(reason) = self.limits.keeps_public(method.as_str(), &Target::new(&url)) =>
+            {
+                Err(SendError::Refused(deny(method.as_str(), &url, &reason, None)))
+            }
             Err(Failure::Private) => {
                 let reason = "the host resolves to a private or loopback address";
                 let allow = format!("private_hosts = [{}]", toml_string(host_of(&url)));
@@ -121,7 +167,12 @@ impl Grants {
         }
     }
 
-    fn decide(&self, mut asked: Asked, read_only: bool) -> Result<(Outgoing, &HttpRule), Refusal> {
+    fn decide(
+        &self,
+        mut asked: Asked,
+        read_only: bool,
+        caller: Option<&Arc<Identity>>,
+    ) -> Result<(Outgoing, &HttpRule), Refusal> {
         let target = Target::new(&asked.url);
         let rule = self.rule_for(&asked.method, &target)?;
         for method in &asked.overrides {
@@ -137,16 +188,23 @@ impl Grants {
         }
         let is_marked =
             |rules: &[HttpRule]| asked.methods().all(|method| rules.iter().any(|rule| rule.admits(method, &target)));
-        let is_write = !asked.is_safe() && !is_marked(&self.reads);
+        let never_a_read = self.limits.unmarked(|bound| &bound.http_reads, is_marked);
+        let is_write = !asked.is_safe() && (never_a_read.is_some() || !is_marked(&self.reads));
         if is_write && read_only {
+            if let Some(bound) = never_a_read {
+                let key = if bound.effect.is_some() { "effect" } else { "http_reads" };
+                let reason = format!("a write request by a `read` tool is {}", bound.outside(key));
+                return Err(deny(&asked.method, &asked.url, &reason, None));
+            }
             // Searches are posted, but nothing makes a read of a PUT or a DELETE.
             let may_be_read = asked.overrides.is_empty() && MAY_BE_READS.contains(&&*asked.method);
             let allow = allow_line("http_reads", &asked.method, &target).filter(|_| may_be_read);
             return Err(deny(&asked.method, &asked.url, "a `read` tool sends no write request", allow));
         }
-        let honours_key = is_marked(&self.idempotent);
-        let route = self.route(&asked, rule)?;
-        let secrets = self.credentials.choose(&target).map_err(Refusal::Fatal)?;
+        let honours_key =
+            is_marked(&self.idempotent) && self.limits.unmarked(|bound| &bound.http_idempotent, is_marked).is_none();
+        let route = self.route(&asked, &target, rule)?;
+        let secrets = self.secrets_for(&asked, &target, caller.map(Arc::as_ref))?;
         self.credentials.make_room(&secrets, &mut asked);
         for (name, value) in DEFAULT_HEADERS {
             if asked.header(name).next().is_none() {
@@ -154,7 +212,49 @@ impl Grants {
             }
         }
         let Asked { method, url, headers, body, overrides } = asked;
-        Ok((Outgoing { method, url, headers, body, is_write, honours_key, overrides, route, secrets }, rule))
+        Ok((
+            Outgoing {
+                method,
+                url,
+                headers,
+                body,
+                is_write,
+                honours_key,
+                overrides,
+                route,
+                secrets,
+                caller: caller.cloned(),
+            },
+            rule,
+        ))
+    }
+
+    fn secrets_for(
+        &self,
+        asked: &Asked,
+        target: &Target<'_>,
+        caller: Option<&Identity>,
+    ) -> Result<Vec<usize>, Refusal> {
+        let bounds = || self.limits.0.iter().filter(|bound| bound.bounds_secrets());
+        let chosen = self.credentials.choose(target).map_err(|error| match bounds().next() {
+            Some(bound) => error.hint(format!("bind one in `secrets` that {} allows", bound.name("secrets"))),
+            None => error,
+        });
+        let chosen = chosen.map_err(Refusal::Fatal)?;
+        for SecretBinding { from, .. } in chosen.iter().map(|&index| &self.credentials.bindings[index]) {
+            if let Some(bound) =
+                bounds().find(|bound| !bound.admits_secret(&self.credentials.secrets.real(from), Some(target)))
+            {
+                let reason = format!(
+                    "sending it to `{}` is {}",
+                    asked.url.origin().ascii_serialization(),
+                    bound.outside("secrets")
+                );
+                return Err(Refusal::Denied(Denial::new("secret", &from.to_string(), reason, None)));
+            }
+            self.credentials.secrets.read_for(from, caller).map_err(Refusal::Fatal)?;
+        }
+        Ok(chosen)
     }
 
     /// The granted rule that allows this. One that names the host comes before a wildcard.
@@ -167,6 +267,7 @@ impl Grants {
         } else if !self.declared.iter().any(|rule| rule.admits(method, target)) {
             "the tool does not declare this request"
         } else {
+            self.limits.check(method, target).map_err(|reason| deny(method, url, &reason, None))?;
             let rules = self.granted.iter().filter(|rule| rule.admits(method, target));
             let rule = rules.min_by_key(|rule| rule.url.has_wildcard_host());
             return rule
@@ -175,13 +276,9 @@ impl Grants {
         Err(deny(method, url, reason, None))
     }
 
-    fn route(&self, Asked { method, url, .. }: &Asked, rule: &HttpRule) -> Result<Route, Refusal> {
+    fn route(&self, Asked { method, url, .. }: &Asked, target: &Target<'_>, rule: &HttpRule) -> Result<Route, Refusal> {
         let is_named = !rule.url.has_wildcard_host();
-        let address: Option<IpAddr> = match url.host() {
-            Some(Host::Ipv4(address)) => Some(address.into()),
-            Some(Host::Ipv6(address)) => Some(address.into()),
-            _ => None,
-        };
+        let address = address_of(url);
         let reach = match host_of(url) {
             host if self.private_hosts.iter().any(|own| own == host) => Reach::Any,
             _ if is_named && address.is_some() => Reach::Any,
@@ -191,13 +288,19 @@ impl Grants {
         // An address in the URL never meets the resolver.
         if address.is_some_and(|address| !reach.admits(address)) {
             let reason = "a wildcard host does not reach a private or loopback address";
-            return Err(deny(method, url, reason, allow_line("http", method, &Target::new(url))));
+            return Err(deny(method, url, reason, allow_line("http", method, target)));
         }
         // A proxy would take these to mean its own machine.
         let is_local = address.is_some_and(|address| Reach::Loopback.admits(address))
             || host_of(url).rsplit('.').next() == Some("localhost");
         match if is_local { None } else { self.network.proxy_for(url).map_err(Refusal::Fatal)? } {
-            None => Ok(Route::Direct(reach)),
+            None => Ok(Route::Direct(self.limits.reach(reach, method, target))),
+            Some(proxy) if let Err(reason) = self.limits.check_proxy(&proxy.uri.to_string(), method, target) => {
+                Err(deny(method, url, &reason, None))
+            }
+            Some(_) if !is_named && let Some(reason) = self.limits.forbids_wildcard_proxy() => {
+                Err(deny(method, url, &reason, None))
+            }
             Some(proxy) if is_named || self.proxy_with_wildcard_hosts => Ok(Route::Proxy(proxy)),
             Some(_) => {
                 let reason = "the proxy resolves names itself, so a wildcard host could reach a private address";
@@ -225,7 +328,15 @@ fn head(
     Ok((method.parse()?, map))
 }
 
-fn host_of(url: &Url) -> &str {
+pub(super) fn address_of(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(_) => None,
+    }
+}
+
+pub(super) fn host_of(url: &Url) -> &str {
     let host = url.host_str().unwrap_or_default();
     host.strip_suffix('.').unwrap_or(host)
 }

@@ -3,6 +3,7 @@
 //! Confirmation, the journal and the count of requests come between the two, and are the gate's.
 
 mod address;
+mod ceiling;
 mod credentials;
 mod grants;
 mod network;
@@ -12,11 +13,13 @@ mod response;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use toolcell_core::config::Size;
 use toolcell_core::http_rule::HttpRule;
-use toolcell_core::{Code, Denial, Error};
+use toolcell_core::{Code, Denial, Error, Identity};
 use url::Url;
 
 pub use grants::Grants;
@@ -38,7 +41,7 @@ pub enum Refusal {
     Denied(Denial),
     /// An ordinary error to the guest, which no config line would mend.
     Malformed(String),
-    /// Ends the call: `limit`, or `config` for a missing secret or an unusable proxy.
+    /// Ends the call: `limit`, `config` for a missing secret or an unusable proxy, or `denied` for a caller with no token.
     Fatal(Error),
 }
 
@@ -58,6 +61,8 @@ pub struct Outgoing {
     route: network::Route,
     /// Which of the section's secrets go along.
     secrets: Vec<usize>,
+    /// Whose token `caller:token` is. Its `Debug` leaves the token out.
+    caller: Option<Arc<Identity>>,
 }
 
 impl Outgoing {

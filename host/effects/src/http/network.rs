@@ -55,7 +55,7 @@ pub(super) enum Route {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Proxy {
-    uri: Uri,
+    pub uri: Uri,
     /// Marked sensitive, so `Debug` does not show it.
     credentials: Option<HeaderValue>,
 }

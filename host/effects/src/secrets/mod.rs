@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use toolcell_core::config::SecretSource;
 use toolcell_core::text::one_line;
-use toolcell_core::{Digest, Env, Error, Result};
+use toolcell_core::{Code, Digest, Env, Error, Identity, Result};
 
 pub use scrub::{Scrubber, Scrubbing};
 
@@ -78,8 +78,17 @@ impl Secrets {
     }
 
     /// Fails, with the cause and the fix, unless the secret is there and can be sent.
+    /// A caller's token comes with each call, so there is nothing to check in advance.
     pub fn check(&self, source: &SecretSource) -> Result<()> {
-        self.read(source).map(drop)
+        if *source == SecretSource::Caller { Ok(()) } else { self.read(source).map(drop) }
+    }
+
+    /// The source with a file's real path, as a ceiling names it.
+    pub fn real(&self, source: &SecretSource) -> SecretSource {
+        match source {
+            SecretSource::File(path) => SecretSource::File(crate::files::real_path(&self.project.join(path))),
+            other => other.clone(),
+        }
     }
 
     /// A scrubber for those of the secrets that are set.
@@ -95,7 +104,13 @@ impl Secrets {
 
     /// The value, which is for the host alone.
     pub fn read(&self, source: &SecretSource) -> Result<String> {
+        self.read_for(source, None)
+    }
+
+    /// [`read`](Self::read), for a caller who may have a token.
+    pub fn read_for(&self, source: &SecretSource, caller: Option<&Identity>) -> Result<String> {
         let text = match source {
+            SecretSource::Caller => caller.and_then(|caller| caller.token.clone()).ok_or(ErrorKind::NotFound.into()),
             SecretSource::Env(name) => self.env.get(name).map(String::from).ok_or(ErrorKind::NotFound.into()),
             SecretSource::File(path) => read_file(&self.project.join(path)),
             SecretSource::Stored(name) => read_file(&self.path_of(name)?),
@@ -107,6 +122,13 @@ impl Secrets {
             Err(cause) => format!("cannot be read: {cause}"),
         };
         let hint = match source {
+            SecretSource::Caller => {
+                return Err(Error::new(
+                    Code::Denied,
+                    format!("the request needs the caller's own token, which {cause}"),
+                )
+                .hint("call through `toolcell serve` with an OIDC token, or through a proxy that passes one on"));
+            }
             SecretSource::Env(name) => format!("set `{name}` in the environment or in the project's `.env`"),
             SecretSource::File(path) => format!("put it, on one line, in `{}`", self.project.join(path).display()),
             SecretSource::Stored(name) => format!("run `toolcell secret set {name}`"),

@@ -93,7 +93,7 @@ fn too_slow(section: &Section) -> Error {
 impl Gate {
     /// Ends the sessions that calls have opened at remote servers. A later call opens a new one.
     pub async fn hang_up(&self) {
-        let closing = self.loaded().map(async |granted| {
+        let closing = self.loaded().into_iter().map(async |granted| {
             if let Provider::Remote(remote) = &granted.component {
                 remote.client.close(&granted.http).await;
             }

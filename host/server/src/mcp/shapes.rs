@@ -77,8 +77,9 @@ pub fn elicitation(question: &Question) -> Option<ElicitRequestParams> {
     // Some clients render Markdown. Indented, the guest's text is a block of code that it cannot close.
     let details: String = question.details().lines().map(|line| format!("\n    {line}")).collect();
     let always = json!({"type": "boolean", "title": "Always", "description": question.always(), "default": false});
+    let properties = if question.offers_always() { json!({"always": always}) } else { json!({}) };
     let requested_schema: ElicitationSchema =
-        serde_json::from_value(json!({"type": "object", "properties": {"always": always}})).ok()?;
+        serde_json::from_value(json!({"type": "object", "properties": properties})).ok()?;
     let message = format!("{}. Allow it?\n{details}", question.headline());
     Some(ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema })
 }

@@ -1,5 +1,6 @@
 //! Every name resolves to loopback here, and requests go only to servers that a test started.
 
+mod ceiling;
 mod connections;
 mod decisions;
 mod secrecy;

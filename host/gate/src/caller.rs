@@ -1,0 +1,130 @@
+//! The gate as one caller meets it: their tools, and the questions that they may answer.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use toolcell_core::text::{clip, one_line};
+use toolcell_core::{Answer, Call, Code, Error, Identity, Outcome, Result, ToolInfo, Toolbox};
+use toolcell_store::Durability;
+use toolcell_store::approvals::{self, Approval, Needs, Scope};
+use toolcell_store::audit::{Entry, Event};
+
+use crate::Gate;
+
+/// A gate that lists tools for one caller, and makes every call as them.
+#[derive(Clone)]
+pub struct Caller {
+    gate: Gate,
+    caller: String,
+    identity: Option<Arc<Identity>>,
+}
+
+/// Somebody who answers waiting questions.
+#[derive(Clone, Debug)]
+pub struct Answerer {
+    /// As in [`Call::caller`].
+    pub caller: String,
+    /// The verified user, where one can call under several names.
+    pub user: Option<String>,
+    /// Whether they may see and answer the questions of other callers.
+    pub for_others: bool,
+}
+
+impl Answerer {
+    /// The machine's own user, who may answer for anybody.
+    pub fn local() -> Self {
+        Self { caller: Call::LOCAL.into(), user: None, for_others: true }
+    }
+
+    fn sees(&self, approval: &Approval) -> bool {
+        self.for_others || self.caller == approval.caller
+    }
+
+    /// Whether their yes to a question counts.
+    pub fn may_approve(&self, approval: &Approval) -> bool {
+        let is_own = self.caller == approval.caller || (self.user.is_some() && self.user == approval.user);
+        self.sees(approval) && !(is_own && approval.needs == Needs::SecondPerson)
+    }
+}
+
+#[async_trait]
+impl Toolbox for Caller {
+    async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>> {
+        self.gate.tools_for(self.identity.as_deref()).await
+    }
+
+    async fn call(&self, call: Call) -> Outcome {
+        self.gate.call(Call { caller: self.caller.clone(), identity: self.identity.clone(), ..call }).await
+    }
+}
+
+impl Gate {
+    /// The gate for one caller of a server.
+    pub fn for_caller(&self, caller: String, identity: Option<Arc<Identity>>) -> Caller {
+        Caller { gate: self.clone(), caller, identity }
+    }
+
+    /// The tools that policy allows a caller. A section that a ceiling refuses has none.
+    pub async fn tools_for(&self, identity: Option<&Identity>) -> Result<Vec<Arc<ToolInfo>>> {
+        let sections = self.sections_for(identity).await.into_iter();
+        let sections = sections.filter(|tools| !matches!(tools, Err(error) if error.code == Code::Denied));
+        Ok(sections.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The waiting questions that somebody may see.
+    pub async fn approvals_for(&self, who: &Answerer) -> Result<Vec<Approval>> {
+        let mut waiting = self.store().waiting(self.project().id()).await?;
+        waiting.retain(|approval| who.sees(approval));
+        Ok(waiting)
+    }
+
+    /// The waiting question with this id.
+    pub async fn approval(&self, id: &str) -> Result<Approval> {
+        self.approval_for(id, &Answerer::local()).await
+    }
+
+    /// The waiting question with this id. One that they may not see is not found.
+    pub async fn approval_for(&self, id: &str, who: &Answerer) -> Result<Approval> {
+        self.approvals_for(who).await?.into_iter().find(|approval| approval.id == id).ok_or_else(|| {
+            Error::new(Code::NotFound, format!("no question `{}` is waiting in this project", clip(id, 100)))
+                .hint("`toolcell approvals list` shows those that are")
+        })
+    }
+
+    /// Answers a waiting question as the machine's own user.
+    pub async fn answer(&self, id: &str, answer: Answer) -> Result<Approval> {
+        self.answer_as(id, answer, &Answerer::local()).await
+    }
+
+    /// Answers a waiting question. The call goes on, or is refused, when it is made again.
+    pub async fn answer_as(&self, id: &str, answer: Answer, who: &Answerer) -> Result<Approval> {
+        // Of two who answer at once, only the one whose answer counts may be on the record.
+        let _turn = self.store().lock(&format!("approval {id}")).await?;
+        let (mut approval, yes) = (self.approval_for(id, who).await?, matches!(answer, Answer::Once | Answer::Always));
+        if yes && !who.may_approve(&approval) {
+            let message = format!("`{}` needs a second person, and this call is your own", approval.question.tool);
+            return Err(
+                Error::new(Code::Denied, message).hint("have another approver answer it, through `toolcell serve`")
+            );
+        }
+        if answer == Answer::Always && approval.needs != Needs::Anyone {
+            let message =
+                format!("`{}` needs a person each time, so \"always\" cannot answer for it", approval.question.tool);
+            return Err(Error::new(Code::Denied, message).hint("approve this one alone"));
+        }
+        approval.answered_by = Some(who.caller.clone());
+        let Approval { question, caller, component, .. } = &approval;
+        let mut along = vec![approvals::answer(&approval, yes)?];
+        if answer == Answer::Always {
+            let scope = Scope { project: self.project().id(), caller, tool: &question.tool, component: *component };
+            along.extend(question.kinds.iter().map(|kind| approvals::always(scope, kind)));
+        }
+        let decision = format!("{answer:?} to approval {id} for {}", question.tool).to_lowercase();
+        let whose = if *caller == who.caller { String::new() } else { format!(", called by {}", one_line(caller)) };
+        let entry = Entry {
+            caller: who.caller.clone(),
+            ..self.operator_entry(Event::Answer, &question.call_id, decision + &whose)
+        };
+        self.store().record(entry, None, along, Durability::Process).await.map(|()| approval)
+    }
+}
