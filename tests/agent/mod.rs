@@ -28,12 +28,12 @@ pub fn project(model: &Server, grants: &str, settings: &str) -> Project {
     Project::probe(&format!("{grants}\n{}", agent(&model.url, settings)))
 }
 
-fn stream(chunks: &[Value], end: &str) -> Response {
+pub fn stream(chunks: &[Value], end: &str) -> Response {
     let body: String = chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).collect();
     Response::Full(200, vec![("content-type", "text/event-stream".into())], body + end)
 }
 
-fn reply(delta: Value, finish: &str) -> Response {
+pub fn reply(delta: Value, finish: &str) -> Response {
     let usage = json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}});
     stream(&[json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}), usage], "data: [DONE]\n\n")
 }
@@ -54,7 +54,7 @@ pub fn steps(steps: &[&[&str]]) -> Response {
 }
 
 /// The messages of the latest request.
-fn sent(model: &Server) -> Vec<Value> {
+pub fn sent(model: &Server) -> Vec<Value> {
     let body: Value = model.seen().last().unwrap().body.parse().unwrap();
     body["messages"].as_array().unwrap().clone()
 }

@@ -15,6 +15,7 @@ mod edit;
 mod explain;
 mod flight;
 mod home;
+mod lookup;
 mod operator;
 mod pipeline;
 mod project;

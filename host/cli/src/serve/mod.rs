@@ -10,6 +10,7 @@ use toolcell_core::text::one_line;
 use toolcell_core::{Error, Result};
 use toolcell_gate::{Gate, Home};
 use toolcell_server::http::{App, Options, bind, new_token};
+use toolcell_server::telemetry::Telemetry;
 
 use crate::Exit;
 use crate::context::{Context, compiler, on_interrupt};
@@ -80,6 +81,8 @@ async fn serve(context: &Context, listen: SocketAddr) -> Result<Exit> {
     context.output.success(json!({"url": url, "console": console}), || {
         format!("Serving {name} on {url}\n  console  {console}\n  MCP      {site}/mcp\n  API      {site}/openapi.json\n  sign in  {way_in}")
     })?;
+    let telemetry = Telemetry::with_metrics();
     app.serve(listener).await;
+    telemetry.finish().await;
     Ok(Exit::Success)
 }

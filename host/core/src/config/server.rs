@@ -30,6 +30,8 @@ pub struct ServerConfig {
     pub origins: Vec<Site>,
     /// How long work may go on after SIGTERM.
     pub drain: Option<Span>,
+    /// The agents that `/mcp` offers as tools.
+    pub mcp_agents: Vec<String>,
     pub limits: Limits,
     pub keys: BTreeMap<KeyName, Key>,
     pub oidc: Option<Oidc>,

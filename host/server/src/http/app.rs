@@ -20,6 +20,7 @@ use super::auth::Auth;
 use super::limits::{Permit, Usage};
 use super::runs::Runs;
 use super::{ApiResult, Caller};
+use crate::mcp::http::Hub;
 
 /// How soon a key in a file, or what another process has answered or cancelled, is noticed.
 const TICK: Duration = Duration::from_millis(500);
@@ -47,6 +48,7 @@ pub(super) struct Shared {
     refused: Mutex<BTreeMap<u16, u64>>,
     pub usage: Usage,
     pub runs: Runs,
+    mcp: Hub,
     /// The requests and runs that a drain waits for.
     pub work: TaskTracker,
     /// Stops the runs that outlast the drain.
@@ -69,6 +71,7 @@ impl App {
         problems.into_iter().try_for_each(Err)?;
         let pass = gate.store().server_secret("console").await?;
         let app = Self(Arc::new(Shared {
+            mcp: Hub::new(options.stop.clone()),
             options,
             version: Arc::new(Version { host: Host::new(gate.clone())?, auth }).into(),
             gates: watch::Sender::new(gate),
@@ -134,6 +137,10 @@ impl App {
     /// Hears of each new gate.
     pub fn gates(&self) -> watch::Receiver<Gate> {
         self.0.gates.subscribe()
+    }
+
+    pub(crate) fn mcp(&self) -> &Hub {
+        &self.0.mcp
     }
 
     /// Where it listens.

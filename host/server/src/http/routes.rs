@@ -25,6 +25,9 @@ struct Frame;
 /// All of these are behind the door.
 fn routes() -> OpenApiRouter<App> {
     let routes = OpenApiRouter::with_openapi(Frame::openapi());
+    let protocols =
+        [crate::mcp::http::routes(), crate::openai::routes(), crate::a2a::routes(), crate::telemetry::routes()];
+    let routes = protocols.into_iter().fold(routes, OpenApiRouter::merge);
     routes.merge(api::routes())
 }
 
@@ -37,6 +40,7 @@ pub fn router(app: App) -> Router {
         .method_not_allowed_fallback(async |method, uri| no_route(StatusCode::METHOD_NOT_ALLOWED, &method, &uri))
         // The door has its own.
         .layer(DefaultBodyLimit::disable())
+        .layer(axum::middleware::from_fn(crate::telemetry::observe))
         .with_state(app)
 }
 

@@ -1,36 +1,57 @@
-//! One `tools/call`, with the progress, logs and questions that pass while it runs.
+//! One `tools/call`, with the progress, logs and questions that pass while it runs, on any transport.
 //!
 //! Up to revision 2025-11-25 a question is a request to the client. From 2026-07-28 the server answers
 //! `input_required` and the client calls again; meanwhile the call stays suspended here, so that a yes
 //! goes to the very effect that was shown and nothing runs twice.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
+use rmcp::ErrorData;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ElicitRequest, InputRequest, InputRequiredResult,
-    LoggingMessageNotificationParam, ProgressNotificationParam, ProtocolVersion,
+    CallToolResponse, ElicitRequest, ElicitRequestParams, InputRequest, InputRequiredResult, InputResponses,
+    LoggingLevel, LoggingMessageNotification, LoggingMessageNotificationParam, ProgressNotification,
+    ProgressNotificationParam, ProgressToken, RequestMetaObject, ServerNotification,
 };
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer};
 use serde_json::Value;
-use tokio::sync::{Semaphore, mpsc, oneshot};
-use toolcell_core::{Answer, Approver, Call, Digest, Notice, Observer, Outcome, Question, Toolbox};
+use tokio::sync::{mpsc, oneshot};
+use toolcell_core::trace::{self, Parent};
+use toolcell_core::{Answer, Approver, Call, Digest, Notice, Observer, Outcome, Question};
 
-use super::{Server, shapes};
+use super::desk::Desk;
+use super::shapes;
 
 const KEY: &str = "toolcell/idempotency-key";
 /// The name of our one entry in `inputRequests`.
 const CONFIRM: &str = "confirm";
 
-/// A question can hold a cell, so only this many are open at once. Further ones wait in the store.
-static OPEN_QUESTIONS: Semaphore = Semaphore::const_new(48);
+/// What the client can take while its call runs.
+pub struct Client {
+    /// It speaks revision 2026-07-28 or a later one.
+    pub is_stateless: bool,
+    pub can_elicit: bool,
+    pub progress: Option<ProgressToken>,
+    pub log_level: Option<LoggingLevel>,
+}
 
-type Context = RequestContext<RoleServer>;
+/// A `tools/call`, once the transport has said whose it is.
+pub struct Request<'a> {
+    pub call: Call,
+    pub meta: &'a RequestMetaObject,
+    pub state: Option<String>,
+    pub responses: Option<InputResponses>,
+}
+
+/// What the transport does next.
+#[expect(clippy::large_enum_variant, reason = "nearly every step is the end, and a box would cost each call")]
+pub enum Step {
+    Tell(Box<ServerNotification>),
+    /// Sends `elicitation/create`. Dropping the sender means that nobody could be asked.
+    Ask(Box<ElicitRequestParams>, oneshot::Sender<Answer>),
+    End(Result<CallToolResponse, ErrorData>),
+}
 
 enum Signal {
     Notice(String, Notice),
@@ -38,22 +59,25 @@ enum Signal {
 }
 
 /// The call's end of the conversation. The sandbox caps how much it can say.
-struct Line(mpsc::UnboundedSender<Signal>);
+struct Line {
+    signals: mpsc::UnboundedSender<Signal>,
+    desk: Arc<Desk>,
+    caller: String,
+}
 
 impl Observer for Line {
     fn notice(&self, tool: &str, notice: Notice) {
-        let _ = self.0.send(Signal::Notice(tool.into(), notice));
+        let _ = self.signals.send(Signal::Notice(tool.into(), notice));
     }
 }
 
 #[async_trait]
 impl Approver for Line {
     async fn ask(&self, question: &Question) -> Answer {
-        let (Ok(_open), (sender, answer)) = (OPEN_QUESTIONS.try_acquire(), oneshot::channel()) else {
-            return Answer::Nobody;
-        };
-        let _ = self.0.send(Signal::Question(question.clone().into(), sender));
-        answer.await.unwrap_or(Answer::Nobody)
+        let Some(_open) = self.desk.questions.enter(&self.caller) else { return Answer::Nobody };
+        let (sender, answer) = oneshot::channel();
+        let _ = self.signals.send(Signal::Question(question.clone().into(), sender));
+        self.desk.closing.run_until_cancelled(answer).await.and_then(Result::ok).unwrap_or(Answer::Nobody)
     }
 }
 
@@ -61,134 +85,151 @@ impl Approver for Line {
 struct Running {
     outcome: BoxFuture<'static, Outcome>,
     signals: mpsc::UnboundedReceiver<Signal>,
-    /// Of the tool and its arguments, when the call may be suspended.
+    /// Of the caller, the tool and its arguments, when the call may be suspended.
     request: Option<Digest>,
 }
 
-/// Calls that wait for their client to come back with an answer, by a token that cannot be guessed.
-#[derive(Default)]
-pub struct Suspended(Mutex<HashMap<String, (Running, oneshot::Sender<Answer>)>>);
+/// A call that waits for its client to come back with an answer.
+pub struct Suspended {
+    running: Running,
+    question: Box<Question>,
+    answer: oneshot::Sender<Answer>,
+}
 
-impl Server {
-    pub(super) async fn exchange(
-        &self,
-        request: CallToolRequestParams,
-        context: Context,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let mut running = match request.request_state.is_some() {
-            true => self.resume(request)?,
-            false => self.start(request, &context)?,
-        };
-        loop {
-            let signal = tokio::select! {
-                biased;
-                outcome = &mut running.outcome => {
-                    while let Ok(Signal::Notice(tool, notice)) = running.signals.try_recv() {
-                        self.pass_on(tool, notice, &context).boxed().await;
-                    }
-                    return shapes::result(outcome).map(Into::into);
-                }
-                Some(signal) = running.signals.recv() => signal,
-                () = context.ct.cancelled() => return Err(ErrorData::internal_error("the call was cancelled", None)),
-            };
-            match signal {
-                Signal::Notice(tool, notice) => self.pass_on(tool, notice, &context).boxed().await,
-                Signal::Question(question, mut answer) => {
-                    let Some(form) = shapes::elicitation(&question).filter(|_| can_elicit(&context)) else { continue };
-                    if running.request.is_some() {
-                        let requests = [(CONFIRM.into(), InputRequest::Elicitation(ElicitRequest::new(form)))];
-                        return Ok(InputRequiredResult::new(
-                            Some(requests.into()),
-                            Some(self.suspend(running, answer)),
-                        )
-                        .into());
-                    }
-                    tokio::select! {
-                        reply = context.peer.create_elicitation(form).boxed() => {
-                            let _ = answer.send(reply.as_ref().map_or(Answer::Nobody, shapes::answer));
-                        }
-                        () = answer.closed() => {}
-                        () = context.ct.cancelled() => return Err(ErrorData::internal_error("the call was cancelled", None)),
-                    }
-                }
-            }
-        }
+impl Suspended {
+    /// Whether the call has stopped waiting.
+    pub fn is_over(&self) -> bool {
+        self.answer.is_closed()
     }
+}
 
-    fn start(&self, request: CallToolRequestParams, context: &Context) -> Result<Running, ErrorData> {
-        let key = match context.meta.get(KEY) {
+pub struct Exchange {
+    desk: Arc<Desk>,
+    client: Client,
+    /// Gone once the call has ended or is suspended.
+    running: Option<Running>,
+    /// A question that the client came back without answering.
+    again: Option<Signal>,
+    /// Held back until the notices before it have been told.
+    outcome: Option<Outcome>,
+}
+
+impl Exchange {
+    /// Starts the call with `run`, or takes up the suspended one that the request names.
+    pub fn open(
+        desk: &Arc<Desk>,
+        client: Client,
+        request: Request<'_>,
+        run: impl FnOnce(Call) -> BoxFuture<'static, Outcome>,
+    ) -> Result<Self, ErrorData> {
+        let Request { mut call, meta, state, responses } = request;
+        let mut exchange = Self { desk: desk.clone(), client, running: None, again: None, outcome: None };
+        if let Some(token) = state {
+            return exchange.resume(&token, digest(&call), responses).map(|()| exchange);
+        }
+        call.key = match meta.get(KEY) {
             None | Some(Value::Null) => None,
             Some(Value::String(key)) => Some(key.clone()),
             Some(_) => return Err(ErrorData::invalid_params(format!("`{KEY}` must be a string"), None)),
         };
         let (sender, signals) = mpsc::unbounded_channel();
-        let line = Arc::new(Line(sender));
-        let mut call = Call::new(request.name, request.arguments.unwrap_or_default().into());
-        (call.key, call.yes) = (key, self.yes);
-        call.approver = Some(line.clone());
+        let line = Arc::new(Line { signals: sender, desk: desk.clone(), caller: call.caller.clone() });
+        let client = &exchange.client;
+        if client.can_elicit {
+            call.approver = Some(line.clone());
+        }
         call.observer = Some(line);
-        let request = is_stateless(context).then(|| digest(&call.tool, &call.arguments));
-        let gate = self.gate();
-        Ok(Running { outcome: async move { gate.call(call).await }.boxed(), signals, request })
+        let request = (client.is_stateless && client.can_elicit).then(|| digest(&call));
+        let named = meta.get_traceparent().and_then(|parent| Parent::parse(parent, meta.get_tracestate()));
+        let outcome = match named.or_else(trace::current) {
+            None => run(call),
+            parent => trace::within(parent, run(call)).boxed(),
+        };
+        exchange.running = Some(Running { outcome, signals, request });
+        Ok(exchange)
     }
 
-    fn suspend(&self, running: Running, answer: oneshot::Sender<Answer>) -> String {
-        let (token, mut waiting) = (toolcell_store::new_id() + &toolcell_store::new_id(), self.suspended.0.lock());
-        waiting.retain(|_, (_, answer)| !answer.is_closed());
-        waiting.insert(token.clone(), (running, answer));
-        token
-    }
-
-    /// A token works once, and only with the request that it was given for.
-    fn resume(&self, request: CallToolRequestParams) -> Result<Running, ErrorData> {
-        let (token, mut waiting) = (request.request_state.unwrap_or_default(), self.suspended.0.lock());
-        let same = Some(digest(&request.name, &request.arguments.unwrap_or_default().into()));
-        let found = waiting.get(&token).is_some_and(|(running, _)| running.request == same);
-        let Some((running, answer)) = found.then(|| waiting.remove(&token)).flatten() else {
+    /// A token works once, and only for the caller and the request that it was given for.
+    fn resume(&mut self, token: &str, request: Digest, responses: Option<InputResponses>) -> Result<(), ErrorData> {
+        let found = self.desk.take_suspended(token, |call| call.running.request == Some(request));
+        let Some(Suspended { running, question, answer }) = found else {
             return Err(ErrorData::invalid_params("`requestState` is used up, expired or for another call", None));
         };
-        let reply =
-            request.input_responses.and_then(|mut replies| serde_json::from_value(replies.remove(CONFIRM)?).ok());
-        let _ = answer.send(reply.as_ref().map_or(Answer::Nobody, shapes::answer));
-        Ok(running)
+        match responses.and_then(|mut replies| serde_json::from_value(replies.remove(CONFIRM)?).ok()) {
+            Some(reply) => drop(answer.send(shapes::answer(&reply))),
+            None => self.again = Some(Signal::Question(question, answer)),
+        }
+        self.running = Some(running);
+        Ok(())
     }
 
-    async fn pass_on(&self, tool: String, notice: Notice, context: &Context) {
-        let _ = match notice {
+    /// Nothing is lost if this future is dropped.
+    pub async fn next(&mut self) -> Step {
+        loop {
+            let Some(running) = &mut self.running else {
+                return Step::End(Err(ErrorData::internal_error("the call has ended", None)));
+            };
+            let signal = match (self.again.take(), self.outcome.take()) {
+                (Some(question), _) => question,
+                (None, Some(outcome)) => {
+                    let Ok(signal) = running.signals.try_recv() else {
+                        self.running = None;
+                        return Step::End(shapes::result(outcome).map(Into::into));
+                    };
+                    self.outcome = Some(outcome);
+                    signal
+                }
+                (None, None) => tokio::select! {
+                    biased;
+                    outcome = &mut running.outcome => {
+                        self.outcome = Some(outcome);
+                        continue;
+                    }
+                    Some(signal) = running.signals.recv() => signal,
+                },
+            };
+            let step = match signal {
+                Signal::Notice(tool, notice) => self.notification(tool, notice).map(|it| Step::Tell(it.into())),
+                Signal::Question(question, answer) => self.ask(question, answer),
+            };
+            if let Some(step) = step {
+                return step;
+            }
+        }
+    }
+
+    /// The call, if it still runs, with nobody to hear it or to answer it.
+    pub fn abandon(&mut self) -> Option<BoxFuture<'static, Outcome>> {
+        self.running.take().filter(|_| self.outcome.is_none()).map(|running| running.outcome)
+    }
+
+    fn ask(&mut self, question: Box<Question>, answer: oneshot::Sender<Answer>) -> Option<Step> {
+        let form = shapes::elicitation(&question).filter(|_| !answer.is_closed())?;
+        if !self.client.is_stateless {
+            return Some(Step::Ask(form.into(), answer));
+        }
+        let token = self.desk.suspend(Suspended { running: self.running.take()?, question, answer });
+        let requests = [(CONFIRM.into(), InputRequest::Elicitation(ElicitRequest::new(form)))];
+        Some(Step::End(Ok(InputRequiredResult::new(Some(requests.into()), Some(token)).into())))
+    }
+
+    fn notification(&self, tool: String, notice: Notice) -> Option<ServerNotification> {
+        match notice {
             Notice::Progress { done, total, message } => {
-                let Some(token) = context.meta.get_progress_token() else { return };
-                let mut progress = ProgressNotificationParam::new(token, done);
+                let mut progress = ProgressNotificationParam::new(self.client.progress.clone()?, done);
                 (progress.total, progress.message) = (total, message);
-                context.peer.notify_progress(progress).await
+                Some(ServerNotification::ProgressNotification(ProgressNotification::new(progress)))
             }
             Notice::Log { level, message } => {
-                let wanted =
-                    if is_stateless(context) { context.meta.log_level() } else { Some(*self.log_level.lock()) };
                 let level = shapes::logging_level(level);
-                if wanted.is_none_or(|wanted| (level as u8) < wanted as u8) {
-                    return;
-                }
-                context
-                    .peer
-                    .notify_logging_message(
-                        LoggingMessageNotificationParam::new(level, message.into()).with_logger(tool),
-                    )
-                    .await
+                self.client.log_level.filter(|wanted| level as u8 >= *wanted as u8)?;
+                let log = LoggingMessageNotificationParam::new(level, message.into()).with_logger(tool);
+                Some(ServerNotification::LoggingMessageNotification(LoggingMessageNotification::new(log)))
             }
-        };
+        }
     }
 }
 
-fn digest(tool: &str, arguments: &Value) -> Digest {
-    Digest::of_parts(&[tool.as_bytes(), &Digest::of_json(arguments).0])
-}
-
-fn is_stateless(context: &Context) -> bool {
-    context.protocol_version().is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
-}
-
-/// A client that declares neither mode takes forms.
-fn can_elicit(context: &Context) -> bool {
-    let elicitation = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-    elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+fn digest(call: &Call) -> Digest {
+    Digest::of_parts(&[call.caller.as_bytes(), call.tool.as_bytes(), &Digest::of_json(&call.arguments).0])
 }

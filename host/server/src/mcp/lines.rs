@@ -86,20 +86,21 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Unreadable> {
         params.meta.into_iter().for_each(|meta| _ = request.extensions.insert(meta));
         return Ok(JsonRpcMessage::request(ClientRequest::CallToolRequest(request), id));
     }
-    serde_json::from_slice(line).map_err(|cause| {
-        let error = ErrorData::invalid_request(format!("the message cannot be read: {cause}"), None);
-        match serde_json::from_slice(line) {
-            _ if line.is_empty() => Unreadable::Nothing,
-            _ if line.starts_with(b"[") => {
-                Unreadable::Junk(ErrorData::invalid_request("batches are not supported", None))
-            }
-            Ok(Envelope { id: Some(id), method: Some(_) }) => Unreadable::Request(id, error),
-            Ok(Envelope { id: Some(id), method: None }) => Unreadable::Response(id, error),
-            Ok(Envelope { id: None, method: Some(_) }) => Unreadable::Nothing,
-            Ok(_) => Unreadable::Junk(error),
-            Err(_) => Unreadable::Junk(ErrorData::parse_error(error.message, None)),
-        }
-    })
+    serde_json::from_slice(line).map_err(|cause| unreadable(line, &cause))
+}
+
+/// What is left of a message that failed to parse for `cause`.
+pub fn unreadable(line: &[u8], cause: &serde_json::Error) -> Unreadable {
+    let error = ErrorData::invalid_request(format!("the message cannot be read: {cause}"), None);
+    match serde_json::from_slice(line) {
+        _ if line.is_empty() => Unreadable::Nothing,
+        _ if line.starts_with(b"[") => Unreadable::Junk(ErrorData::invalid_request("batches are not supported", None)),
+        Ok(Envelope { id: Some(id), method: Some(_) }) => Unreadable::Request(id, error),
+        Ok(Envelope { id: Some(id), method: None }) => Unreadable::Response(id, error),
+        Ok(Envelope { id: None, method: Some(_) }) => Unreadable::Nothing,
+        Ok(_) => Unreadable::Junk(error),
+        Err(_) => Unreadable::Junk(ErrorData::parse_error(error.message, None)),
+    }
 }
 
 /// The middle of the line is gone, so the id is looked for before the parameters, or as the last field.

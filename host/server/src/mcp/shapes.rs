@@ -4,11 +4,27 @@ use std::sync::Arc;
 
 use rmcp::ErrorData;
 use rmcp::model::{
-    CallToolResult, ContentBlock, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
-    LoggingLevel, MetaObject, ResourceContents, Tool, ToolAnnotations,
+    CallToolResult, ClientCapabilities, ContentBlock, ElicitRequestParams, ElicitResult, ElicitationAction,
+    ElicitationSchema, Implementation, LoggingLevel, MetaObject, ProtocolVersion, ResourceContents, ServerCapabilities,
+    ServerConfig, Tool, ToolAnnotations,
 };
 use serde_json::{Value, json};
 use toolcell_core::{Answer, Code, Effect, Level, Outcome, Part, Question, Resource, ToolInfo};
+
+pub fn server() -> ServerConfig {
+    let capabilities = ServerCapabilities::builder().enable_logging().enable_tools().enable_tool_list_changed().build();
+    ServerConfig::new(capabilities).with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
+}
+
+/// Revisions are dates, so they sort as text.
+pub fn is_stateless(revision: &str) -> bool {
+    revision >= ProtocolVersion::V_2026_07_28.as_str()
+}
+
+/// A client that declares neither mode takes forms.
+pub fn can_elicit(capabilities: &ClientCapabilities) -> bool {
+    capabilities.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+}
 
 pub fn tool(info: &ToolInfo) -> Tool {
     let object = |schema: &Value| Arc::new(schema.as_object().cloned().unwrap_or_default());
@@ -101,4 +117,9 @@ pub fn logging_level(level: Level) -> LoggingLevel {
         Level::Warn => LoggingLevel::Warning,
         Level::Error => LoggingLevel::Error,
     }
+}
+
+/// Some clients render Markdown. Indented, the guest's text is a block of code that it cannot close.
+pub fn indented_details(question: &Question) -> String {
+    question.details().lines().map(|line| format!("\n    {line}")).collect()
 }

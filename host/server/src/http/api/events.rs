@@ -1,11 +1,8 @@
 //! A run as server-sent events.
 
-use std::convert::Infallible;
-use std::time::Duration;
-
 use axum::extract::State;
-use axum::response::sse::{Event as Sse, KeepAlive};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
+use axum::response::sse::Event as Sse;
 use http::HeaderMap;
 use http::header::ACCEPT;
 use serde_json::{Value, json};
@@ -15,9 +12,6 @@ use toolcell_core::Notice;
 use super::runs::RunResult;
 use crate::http::extract::header;
 use crate::http::{ApiError, ApiResult, App, Caller, Following, RunEvent, Segment};
-
-/// Sooner than proxies drop an idle connection.
-const HEARTBEAT: Duration = Duration::from_secs(15);
 
 pub fn wants_events(headers: &HeaderMap) -> bool {
     headers.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/event-stream"))
@@ -47,11 +41,9 @@ pub fn stream(run: Following) -> Response {
         let mut data = fields(run.next().await?);
         data["run_id"] = run.id().into();
         let event = Sse::default().id(run.cursor().to_string()).event(data["type"].as_str().unwrap_or_default());
-        Some((Ok::<_, Infallible>(event.data(data.to_string())), run))
+        Some((event.data(data.to_string()), run))
     });
-    // nginx would otherwise hold the events back.
-    ([("x-accel-buffering", "no")], axum::response::Sse::new(events).keep_alive(KeepAlive::new().interval(HEARTBEAT)))
-        .into_response()
+    crate::events::respond(events)
 }
 
 fn fields(event: RunEvent) -> Value {
