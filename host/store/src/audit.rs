@@ -29,6 +29,8 @@ pub enum Event {
     Resolve,
     /// An operator answered a waiting question.
     Answer,
+    /// Memories were changed outside a call.
+    Memory,
 }
 
 impl std::fmt::Display for Event {

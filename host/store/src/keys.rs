@@ -15,6 +15,9 @@ pub struct Success {
     /// Stands for the ceilings' bounds on what the tool could learn, if there were any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ceiling: Option<Box<Digest>>,
+    /// The changes to memories that are to be stored with its record. A replay has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memories: Option<std::sync::Arc<serde_json::Value>>,
 }
 
 /// What is known about a key.
@@ -38,7 +41,10 @@ pub fn key_id(project: &str, caller: &str, key: &str) -> Digest {
 
 /// Marks the key as succeeded. It goes into the transaction that records the call.
 pub fn succeed(key: Digest, call_id: &str, result: &Success) -> Result<Statement> {
-    let result = json(result)?;
+    let result = match result.memories {
+        Some(_) => json(&Success { memories: None, ..result.clone() })?,
+        None => json(result)?,
+    };
     Ok(sql!("UPDATE keys SET succeeded_as = $2, result = $3, time = $4 WHERE id = $1", key, call_id, result, now()))
 }
 

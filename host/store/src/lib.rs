@@ -12,6 +12,7 @@ mod file_lock;
 mod inbox;
 pub mod keys;
 mod limits;
+pub mod memories;
 pub mod postgres;
 pub mod requests;
 pub mod runs;
@@ -19,6 +20,7 @@ mod schema;
 mod servers;
 pub mod sessions;
 mod sqlite;
+pub mod traces;
 mod trust;
 
 use std::path::Path;

@@ -1,13 +1,58 @@
 //! The commands that read and change memories.
 
-use toolcell_core::Result;
+mod everyday;
+mod history;
+mod show;
+mod upkeep;
+
+use toolcell_core::{Call, Result};
+use toolcell_gate::Home;
 
 use crate::Exit;
 use crate::context::Context;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Remember, recall and forget, and roll any of it back
+    Memory(Args),
+}
 
-pub async fn run(_context: &Context, command: Command) -> Result<Exit> {
-    match command {}
+#[derive(clap::Args)]
+pub struct Args {
+    /// Use the memories of a caller of the server, in place of your own
+    #[arg(long, global = true, value_name = "NAME", default_value = Call::LOCAL, hide_default_value = true)]
+    caller: String,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    #[command(flatten)]
+    Everyday(everyday::Command),
+    #[command(flatten)]
+    History(history::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
+}
+
+#[derive(clap::Args)]
+struct Place {
+    /// The namespace; where memories are only read, `*` is all of them [default: default]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+}
+
+pub async fn run(context: &Context, Command::Memory(Args { caller, action }): Command) -> Result<Exit> {
+    let (project, home, store) = (context.project().await?, Home::find()?, context.store()?);
+    // A commit that a crash cut short may hold memories. Whatever stops it must not stop reading them.
+    if let Err(error) = toolcell_gate::recover(&home, &store).await {
+        tracing::warn!("{}", toolcell_core::text::harmless(&error.to_string()));
+    }
+    let memories = project.memories(&home, &store, &caller)?;
+    match action {
+        Action::Everyday(command) => Box::pin(everyday::run(context, &memories, command)).await,
+        Action::History(command) => Box::pin(history::run(context, &memories, command)).await,
+        Action::Upkeep(command) => Box::pin(upkeep::run(context, &memories, command)).await,
+    }
 }
