@@ -69,7 +69,7 @@ pub enum Command {
     Build(build::Args),
     /// Build the tool in a folder, and run its cases.toml in a sandbox with mock HTTP
     Test(test::Args),
-    /// Take back the file changes of a call or a run
+    /// Take back what a call or a run did to files and memories
     Undo {
         /// The id of the call or run
         id: String,

@@ -14,8 +14,8 @@ macro_rules! bundled {
     }};
 }
 
-static BUILTIN: [(&str, &[u8]); 5] =
-    [bundled!("databricks"), bundled!("fetch"), bundled!("fs"), bundled!("sql"), bundled!("time")];
+static BUILTIN: [(&str, &[u8]); 6] =
+    [bundled!("databricks"), bundled!("fetch"), bundled!("fs"), bundled!("memory"), bundled!("sql"), bundled!("time")];
 
 /// Where the bytes of a configured source are. A relative path starts at `root`.
 pub fn source_of(source: &Source, root: &Path) -> Result<toolcell_sandbox::Source> {

@@ -46,7 +46,7 @@ async fn finish(store: &Store, intent: &Intent, arguments: Option<&str>) -> Resu
     let mut along = commits::finish(intent);
     along.extend(intent.key.map(|key| keys::succeed(key, &intent.entry.call_id, &intent.result)).transpose()?);
     along.push(Store::outdate_cache(&intent.entry.project));
-    store.record(intent.entry.clone(), arguments, along, Durability::Process).await
+    crate::memory::record(store, intent.entry.clone(), Some(&intent.result), arguments, along).await
 }
 
 impl Gate {

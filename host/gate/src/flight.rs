@@ -46,6 +46,8 @@ pub struct Notes {
     /// A stored yes to starting the call. It is put back if the call has to wait at a later question.
     pub start: Option<Approval>,
     pub approval_id: Option<String>,
+    /// The current attempt's use of memories, from its first request.
+    pub memory: Option<Arc<toolcell_memory::Session>>,
 }
 
 impl Flight {

@@ -16,6 +16,7 @@ mod explain;
 mod flight;
 mod home;
 mod lookup;
+mod memory;
 mod operator;
 mod pipeline;
 mod project;
@@ -61,6 +62,7 @@ struct Shared {
     sandbox: Sandbox,
     secrets: Secrets,
     network: Network,
+    embedder: memory::LazyEmbedder,
     sections: catalog::Sections,
     databases: data::Databases,
     /// Those that the sections are granted under, and the gate that stands in for this one once they have changed.
@@ -97,6 +99,7 @@ impl Gate {
         let (secrets, databases) = (home.secrets(&project), Default::default());
         let (ceilings, successor) = (Ceilings::current()?, None.into());
         Ok(Self(Arc::new(Shared {
+            embedder: Default::default(),
             project,
             home,
             store,

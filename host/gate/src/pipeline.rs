@@ -16,7 +16,7 @@ use toolcell_effects::files::{ChangeSet, View};
 use toolcell_store::audit::Entry;
 use toolcell_store::commits::Intent;
 use toolcell_store::keys::{self, Seen, Success};
-use toolcell_store::{Durability, Lock, Store, new_id};
+use toolcell_store::{Lock, Store, new_id};
 
 use crate::catalog::Tool;
 use crate::flight::{Flight, Key, unless_stopped};
@@ -187,7 +187,8 @@ async fn record(
     }
     entry.micros = began.elapsed().as_micros().try_into().ok();
     crash_point();
-    store.record(entry.clone(), Some(arguments), along, Durability::Process).await
+    let ran = if let Ok(Done::Ran(result)) = done { Some(result) } else { None };
+    crate::memory::record(store, entry.clone(), ran, Some(arguments), along).await
 }
 
 impl Flight {
@@ -240,8 +241,10 @@ impl Flight {
             denied: self.denials.list(),
             effects: self.notes.lock().requests.clone(),
             ceiling: self.tool.granted.bounds.sight().map(Box::new),
+            memories: None,
         };
         result.effects.extend(changes.iter().flat_map(ChangeSet::actions));
+        self.stage_memories(&mut result)?;
         match (changes, cache) {
             _ if self.entry.dry_run => {}
             (Some(changes), _) => return self.commit(changes, result, began).boxed().await,
@@ -327,6 +330,7 @@ impl Flight {
             if self.stop.run_until_cancelled(tokio::time::sleep(pause)).boxed().await.is_none() {
                 return result;
             }
+            self.notes.lock().memory = None;
             retry += 1;
         }
     }

@@ -330,9 +330,10 @@ impl Host for Attempt {
         operation: String,
         arguments: String,
     ) -> BoxFuture<'static, Result<String>> {
-        let refused = |what| futures::future::ready(Err(Error::new(Code::Denied, format!("no {what} is granted"))));
         match service {
-            Service::Memory => refused("namespace").boxed(),
+            Service::Memory => {
+                async move { self.flight.memory_request(&self.control, &operation, &arguments).await }.boxed()
+            }
             Service::Sql => {
                 let reply = self.in_turn(move |attempt, mut writes| async move {
                     (attempt.sql(&operation, &arguments, &mut writes).await, writes)

@@ -1,4 +1,4 @@
-//! Taking back the file changes of a call or a run.
+//! Taking back the changes to files and memories of a call or a run.
 
 use serde::Serialize;
 use toolcell_core::text::clip;
@@ -33,17 +33,19 @@ impl Gate {
         let owner = Owner { project: self.project().id().into(), caller: caller.into() };
         let (store, turn) = (self.store(), self.turn_to_commit().await?);
         let (commits, requests) = (store.commits_by(&owner, id).await?, store.requests_by(&owner, id).await?);
-        let shown = clip(id, 100);
+        let (memories, shown) = (self.undoing_memories(&owner, id).await?, clip(id, 100));
+        let changed_nothing = commits.is_empty() && memories.is_none();
         // Requests are kept for longer than undo data, and must not make it seem that no file was changed.
         let kept = self.project().config.retention.undo;
-        if commits.is_empty() && requests.iter().all(|request| request.time < now() - millis(kept.0)) {
+        if changed_nothing && requests.iter().all(|request| request.time < now() - millis(kept.0)) {
             return Err(Error::new(
                 Code::NotFound,
                 format!("no call or run `{shown}` of this project has anything to undo"),
             )
             .hint(format!("`toolcell audit list` shows calls and their effects; undo data is kept for {kept}")));
         }
-        if !commits.is_empty() && commits.iter().all(|commit| commit.undone) {
+        let result = memories.unwrap_or_default();
+        if !changed_nothing && result.effects.is_empty() && commits.iter().all(|commit| commit.undone) {
             return Err(Error::new(Code::Conflict, format!("`{shown}` has been undone already"))
                 .hint("to get its changes back, undo that undo; `toolcell audit list` has its id"));
         }
@@ -57,15 +59,22 @@ impl Gate {
         let folders: Vec<_> = undoes.iter().map(|call_id| self.0.home.undo().join(call_id)).collect();
         let load = move || folders.iter().map(|folder| Commit::load(folder)).collect::<Result<Vec<_>>>();
         let changes = blocking(move || files::undo(&load()?)).await?;
-        let mut undone = Undone { call_id: None, effects: changes.actions(), not_undone: sent.collect() };
-        if !dry_run && !changes.is_empty() {
+        let mut undone = Undone {
+            call_id: None,
+            effects: [changes.actions(), result.effects.clone()].concat(),
+            not_undone: sent.collect(),
+        };
+        if !dry_run && (!changes.is_empty() || result.memories.is_some()) {
             let entry = Entry {
                 effects: undone.effects.clone(),
                 caller: owner.caller,
                 ..self.operator_entry(Event::Undo, &new_id(), format!("undo {shown}"))
             };
             undone.call_id = Some(entry.call_id.clone());
-            self.commit(&turn, changes, &Intent { entry, key: None, result: Default::default(), undoes }, None).await?;
+            match changes.is_empty() {
+                true => crate::memory::record(store, entry, Some(&result), None, vec![]).await?,
+                false => self.commit(&turn, changes, &Intent { entry, key: None, result, undoes }, None).await?,
+            }
         }
         Ok(undone)
     }
