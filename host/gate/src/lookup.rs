@@ -9,6 +9,6 @@ use crate::Gate;
 impl Gate {
     /// `None` if there is no such tool, or its section does not load. Policy is left to the call.
     pub async fn tool(&self, name: &str) -> Option<Arc<ToolInfo>> {
-        self.find(name).await.ok().map(|tool| tool.info.clone())
+        self.find(name, None).await.ok().map(|tool| tool.info.clone())
     }
 }
