@@ -35,6 +35,9 @@ SECTIONS {
     *libwebpki-*:*(.text .text.*)
     *libtoolcell_agent-*:*(.text .text.*)
     *libtoolcell_models-*:*(.text .text.*)
+    /* Databases */
+    *libpostgres_protocol-*:*(.text .text.*)
+    *libtoolcell_data-*:*(.text .text.*)
     /* Schemas and globs, which only some tools have */
     *libaho_corasick-*:*(.text .text.*)
     *libfancy_regex-*:*(.text .text.*)

@@ -15,6 +15,7 @@ fn what_cannot_work_fails_the_load_and_repeats_no_password() {
         ("databricks = 'https://a.example'\ntoken = 'env:T'", READ, "needs a `warehouse`"),
         ("sqlite = 'a.db'\nas_caller = true", READ, "`as_caller` cannot be used with SQLite"),
         ("sqlite = 'a.db'\nmax_row = 5", READ, "max_row"),
+        ("databricks = 'https://a.example'\nwarehouse = 'w'\ntoken = 'caller:token'", READ, "`as_caller = true`"),
         (FILE, "sql_read = ['bd']", "no connection `bd`"),
         (FILE, "", "granted no connection"),
         (FILE, "sql_read = ['db']\nhttp = ['GET https://**/**']", "carry its rows away"),

@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const TRIES: u32 = 5;
 
 pub const COLUMNS: &str = "
-    SELECT concat_ws('.', c.table_catalog, c.table_schema, c.table_name), if(c.ordinal_position = 0, t.comment, NULL),
+    SELECT concat_ws('.', c.table_catalog, c.table_schema, c.table_name), if(c.ordinal_position <= 1, t.comment, NULL),
         c.column_name, c.full_data_type, NULL, c.comment
     FROM system.information_schema.columns c
     JOIN system.information_schema.tables t USING (table_catalog, table_schema, table_name)

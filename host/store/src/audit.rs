@@ -112,10 +112,14 @@ impl Store {
         let salt = random::<16>();
         entry.arguments_digest = arguments.map(|text| Digest::of_parts(&[&salt, text.as_bytes()]));
         entry.time = now();
-        // A query is payload, and the chain is never collected.
+        // A query is payload, as is a statement past its first word, and the chain is never collected.
         for effect in &mut entry.effects {
-            if let Action::Request { url, .. } = effect {
-                url.truncate(url.find('?').unwrap_or(url.len()));
+            match effect {
+                Action::Request { url, .. } => url.truncate(url.find('?').unwrap_or(url.len())),
+                Action::Statement { sql, .. } => {
+                    *sql = sql.trim_start().chars().take_while(char::is_ascii_alphabetic).take(16).collect();
+                }
+                _ => {}
             }
         }
         let (salt, arguments) = (arguments.map(|_| salt.to_vec()), arguments.filter(|a| a.len() <= MAX_KEPT_ARGUMENTS));

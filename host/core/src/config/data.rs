@@ -186,6 +186,12 @@ impl Connection {
                 return fail(format!("`{key}` cannot be used with {}", engine.dialect()), "remove it");
             }
         }
+        if self.secrets().chain(self.secret_address()).any(|source| *source == SecretSource::Caller) {
+            return fail(
+                "`caller:token` cannot be used in a connection".into(),
+                "write `as_caller = true` in its place",
+            );
+        }
         if self.roles.is_some() && !self.as_caller {
             return fail("`roles` would not be used".into(), "add `as_caller = true`");
         }
