@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
-use toolcell_core::ceiling::Ceilings;
+use toolcell_core::ceiling::{ASK_THE_ADMINISTRATOR, Ceilings, Pattern};
 use toolcell_core::config::SecretSource;
 use toolcell_core::config::data::DataAgent;
 use toolcell_core::manifest::{Capabilities, Function};
@@ -90,6 +90,24 @@ impl Gate {
             ceilings.check_secret(&real, api.as_ref())?;
         }
         Ok(database)
+    }
+
+    /// A connection for a section, whose own tables in the ceilings count too.
+    pub(crate) fn database_of(&self, granted: &Granted, name: &str, write: bool) -> Result<Arc<Database>> {
+        let database = self.database_for(name, write)?;
+        let location = database.location()?;
+        let file = location.to_file_path().ok().filter(|_| location.scheme() == "file");
+        let file = file.map(|file| file.display().to_string());
+        let address = file.as_deref().unwrap_or(location.as_str().trim_end_matches('/'));
+        let unlisted = granted.bounds.iter().find(|bound| !Pattern::admits(bound.databases.as_deref(), address));
+        let reason = unlisted.map(|bound| bound.outside("databases"));
+        match reason.or_else(|| granted.files.refused_by_ceiling(file.as_ref()?, write)) {
+            Some(reason) => {
+                Err(Error::new(Code::Denied, format!("the connection `{name}` is {reason}"))
+                    .hint(ASK_THE_ADMINISTRATOR))
+            }
+            None => Ok(database),
+        }
     }
 
     /// The tables of a data agent's connections that `question` is likely to need.

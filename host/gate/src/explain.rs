@@ -214,7 +214,7 @@ impl Inquiry<'_> {
         let keys = ["connections", name];
         match self
             .gate
-            .database_for(name, write)
+            .database_of(&self.tool.granted, name, write)
             .and_then(|database| database.acting(self.identity.as_deref()).map(drop))
         {
             Err(error) if error.code == Code::Denied => self.found(Decision::Deny, error.message, &keys, None),

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use super::models::BudgetBound;
 use super::{ASK_THE_ADMINISTRATOR, Bound, Ceiling, Ceilings, Origin, refusal};
 use crate::config::agent::{AgentConfig, Budget, RateLimits};
+use crate::config::memory::ANY_NAMESPACE;
 use crate::config::{Approval, Rate, Section};
+use crate::manifest::Capabilities;
 use crate::policy::{Policy, Verdict};
 use crate::{Code, Digest, Error, Identity, Result};
 
@@ -181,6 +183,7 @@ impl Bounds {
             requests,
             retries,
             cache,
+            memories,
             read,
             write,
             http,
@@ -217,6 +220,10 @@ impl Bounds {
             return Err(refusal(format!("a remote server cannot be held to {}", table.name("effect"))));
         }
         *effect = table.effect.or(*effect);
+        if let Some(most) = table.memories.as_ref().filter(|most| !Capabilities::declares(most, ANY_NAMESPACE)) {
+            let rest = most.iter().filter(|name| !memories.contains(name) && Capabilities::declares(memories, name));
+            *memories = memories.iter().filter(|name| most.contains(name)).chain(rest).cloned().collect();
+        }
         lower(retries, table.retries);
         cache.iter_mut().for_each(|cache| _ = lower(cache, table.cache));
         let lowered = [

@@ -12,6 +12,7 @@ use super::models::{AgentBound, ProviderBounds};
 use super::patterns::{SecretPattern, SourcePattern};
 use super::watch::read_text;
 use super::{Folder, Origin, Pattern, refusal};
+use crate::config::memory::{ANY_NAMESPACE, is_name};
 use crate::config::provider::BaseUrl;
 use crate::config::{Approval, PathGlob, Publisher, Rate, RequiredPublishers, SecretSource, Size, Span, report};
 use crate::http_rule::{HttpRule, Target};
@@ -75,6 +76,7 @@ bounds! {
     pub(super) files_with_wildcard_hosts: bool,
     secrets: Vec<SecretPattern>,
     pub databases: Vec<Pattern>,
+    pub memories: Vec<String>,
     pub(super) timeout: Span,
     pub(super) memory: Size,
     pub(super) disk: Size,
@@ -138,6 +140,17 @@ impl Ceiling {
         });
         let tools = tools.collect::<Result<_>>()?;
         let Written { policy, sources, mut publishers, signed, mut agent, models, providers, .. } = written;
+        for (kind, name, rules) in policy.tables() {
+            if let Some((key, _)) =
+                [("allow", &rules.allow), ("approve", &rules.approve)].into_iter().find(|(_, it)| !it.is_empty())
+            {
+                let place = places.of(&["policy", kind, name, key]);
+                return Err(Error::config(format!(
+                    "{place}: `{key}` for a user or a group would hold nobody back, since a config says who is who"
+                ))
+                .hint("put the most that anybody may do under `[policy]`, and the rest in the server's config"));
+            }
+        }
         for (name, publisher) in &mut publishers {
             let read = publisher.signer.read_files(|key| read_text(&beside(path, key)));
             read.map_err(|error| {
@@ -241,6 +254,14 @@ impl Bound {
         self.private_hosts = self.private_hosts.or_else(|| top.private_hosts.clone());
         self.proxies = self.proxies.or_else(|| top.proxies.clone());
         self.proxy_with_wildcard_hosts = self.proxy_with_wildcard_hosts.or(top.proxy_with_wildcard_hosts);
+        if let Some(name) = self.memories.iter().flatten().find(|name| *name != ANY_NAMESPACE && !is_name(name)) {
+            return Err(Error::config(format!(
+                "{}: `{}` is not a namespace",
+                places.of(&["memories"]),
+                one_line(name)
+            ))
+            .hint("list whole names, or \"*\""));
+        }
         const SIGHT: [&str; 7] = ["read", "hide", "http", "private_hosts", "secrets", "databases", "memories"];
         let written = |key: &&str| Some(format!("{key} {}\n", values?.get(*key)?));
         let sight: String = SIGHT.iter().filter_map(written).collect();

@@ -23,7 +23,7 @@ use url::Url;
 pub use watch::{SYSTEM, add, files};
 
 use crate::config::{RequiredPublishers, SecretSource};
-use crate::http_rule::Target;
+use crate::http_rule::{HttpRule, Target};
 use crate::text::one_line;
 use crate::{Code, Error, Result};
 
@@ -53,8 +53,14 @@ impl Ceilings {
     pub fn check_destination(&self, what: &str, method: &str, url: &Url) -> Result<()> {
         let target = Target::new(url);
         let origin = url.origin().ascii_serialization();
-        let refuses =
-            |bound: &Bound| bound.http.as_ref().is_some_and(|all| !all.iter().any(|it| it.admits(method, &target)));
+        let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+        // As for a tool, a wildcard does not reach this machine or an address.
+        let needs_naming = url.domain().is_none() || host.rsplit('.').next() == Some("localhost");
+        let refuses = |bound: &Bound| {
+            let is_open = !needs_naming || bound.private_hosts.iter().flatten().any(|glob| glob.matches(host));
+            let admits = |rule: &HttpRule| rule.admits(method, &target) && (is_open || !rule.url.has_wildcard_host());
+            bound.http.as_ref().is_some_and(|all| !all.iter().any(admits))
+        };
         self.check("http", refuses, || format!("{what} needs `{method} {origin}{}`, which", url.path()))
     }
 

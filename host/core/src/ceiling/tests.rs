@@ -44,6 +44,9 @@ fn what_cannot_be_enforced_fails_with_its_line_and_a_fix() {
         ("secrets = ['hunter2']", "`env:NAME`"),
         ("providers = ['https://u:hunter2@a.example']", "password"),
         ("[agent.budget]\ncost = nan", "US dollars"),
+        ("[policy]\nallow = []\ngroups.ops.allow = ['*']", "c.toml:3: `allow` for a user or a group"),
+        ("memories = ['a*']", "not a namespace"),
+        ("[publishers.a]\nscope = 'r.example/a'\nkey = 'none.pub'", "c.toml:1: cannot read `none.pub`"),
         ("[agent]\ninstructions = 'a'", "unknown key"),
     ] {
         let error = parse(text).unwrap_err().to_string();
@@ -80,6 +83,40 @@ fn a_source_matches_on_whole_names() {
         ceilings.check_source(&inside, "/p".as_ref()).unwrap();
         let error = ceilings.check_source(&outside, "/p".as_ref()).expect_err(pattern);
         assert!(error.code == Code::Denied && error.message.contains("`sources` of the ceiling c.toml:1"), "{error}");
+    }
+}
+
+#[test]
+fn signed_leaves_builtins_artifacts_and_what_is_listed() {
+    for (rest, is_allowed) in [("", [true, true, false]), ("sources = ['/a', 'oci://**']", [false, true, true])] {
+        let ceilings = parse(&format!("signed = true\n{rest}")).unwrap();
+        let origins = [Origin::Builtin("fs".into()), oci("r.example/a:1"), file("/a")];
+        assert_eq!(origins.map(|origin| ceilings.check_source(&origin, "/p".as_ref()).is_ok()), is_allowed);
+        assert!(ceilings.required_publishers()[0].everywhere);
+    }
+}
+
+#[test]
+fn the_hosts_own_requests_need_a_rule_that_names_an_address() {
+    let ceilings = parse("http = ['POST https://**/v1/**', 'POST https://10.0.0.1/**']").unwrap();
+    let check = |url: &str| ceilings.check_destination("a", "POST", &format!("https://{url}").parse().unwrap()).is_ok();
+    assert_eq!(
+        ["a.example/v1/x", "10.0.0.1/", "a.example/v2", "10.0.0.2/v1/x", "localhost/v1/x"].map(check),
+        [true, true, false, false, false]
+    );
+}
+
+#[test]
+fn namespaces_are_those_that_both_name() {
+    for (own, most, left) in
+        [("'b', '*'", "'a', 'b'", "b a"), ("'a', 'c'", "'a', 'b'", "a"), ("'*'", "'*'", "*"), ("'*'", "", "")]
+    {
+        let mut section = toml::from_str(&format!("source = 'x'\nmemories = [{own}]")).unwrap();
+        parse(&format!("memories = [{most}]"))
+            .unwrap()
+            .bound_section("t", &mut section, &file("/a"), "/p".as_ref())
+            .unwrap();
+        assert_eq!(section.memories.join(" "), left);
     }
 }
 

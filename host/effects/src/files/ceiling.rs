@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
+use toolcell_core::Result;
 use toolcell_core::ceiling::{Bound, Bounds, Folder};
 use toolcell_core::config::PathGlob;
-use toolcell_core::{Denial, Result};
 
 use super::access::Refusal;
 use super::grants::Mount;
@@ -84,9 +84,15 @@ impl Grants {
     /// The grants that the ceilings cut down or take away, in plain words.
     pub fn beyond_ceilings(&self) -> impl Iterator<Item = String> {
         self.granted.iter().filter_map(|grant| {
-            let Denial { access, reason, .. } = self.outside_ceiling(&grant.real, grant.write)?.denial("", grant.write);
-            Some(format!("some or all of `{}` in `{access}` is {reason}", grant.text))
+            let (key, reason) =
+                (if grant.write { "write" } else { "read" }, self.refused_by_ceiling(&grant.real, grant.write)?);
+            Some(format!("some or all of `{}` in `{key}` is {reason}", grant.text))
         })
+    }
+
+    /// Why a ceiling keeps a real path from the section, if one does.
+    pub fn refused_by_ceiling(&self, real: &str, write: bool) -> Option<String> {
+        Some(self.outside_ceiling(real, write)?.denial("", write).reason)
     }
 
     /// The ceiling whose `hide` matches a real path.

@@ -49,7 +49,8 @@ impl<'a> Call<'a> {
     /// Reaches the server, and makes sure that it still defines the tool as the operator saw it.
     async fn prepare(&self, key: Option<&str>) -> Result<(Connection<'a>, Prepared)> {
         let (granted, tool) = (&self.flight.tool.granted, self.tool);
-        let connecting = self.remote.client.connect(&granted.http, &self.flight.entry.caller);
+        let connecting =
+            self.remote.client.connect(&granted.http, &self.flight.entry.caller, self.flight.identity.as_ref());
         let connection = async { timeout_at(self.deadline, connecting).await.map_err(|_| too_slow(&granted.section))? };
         let connection = self.flight.unless_stopped(connection).await?;
         let mut listed = connection.tools.iter().filter(|listed| listed["name"] == tool.name).peekable();

@@ -81,7 +81,7 @@ impl Gate {
         let remote = Arc::new(Remote::new(name, section, url, vec![])?);
         let granted = self.granted(name, section, Provider::Remote(remote.clone())).await?;
         let connection =
-            tokio::time::timeout(section.timeout.0, remote.client.connect(&granted.http, Call::LOCAL)).await;
+            tokio::time::timeout(section.timeout.0, remote.client.connect(&granted.http, Call::LOCAL, None)).await;
         remote.client.close(&granted.http).await;
         Ok(connection.map_err(|_| too_slow(section))??.tools.iter().map(Definition::from_listing).collect())
     }

@@ -100,8 +100,10 @@ impl Attempt {
             return flight.denials.push(denial).and(Err(error));
         }
         let identity = flight.identity.as_deref();
-        let database =
-            flight.gate.database_for(&name, statement.write).and_then(|it| it.acting(identity).map(drop).and(Ok(it)));
+        let database = flight
+            .gate
+            .database_of(&flight.tool.granted, &name, statement.write)
+            .and_then(|it| it.acting(identity).map(drop).and(Ok(it)));
         // No other statement would fare better, so the call ends.
         let database =
             database.inspect_err(|error| self.control.end(on_record(error).err().unwrap_or(error.clone())))?;

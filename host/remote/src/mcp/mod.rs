@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use toolcell_core::manifest::Manifest;
 use toolcell_core::text::{clip, one_line};
-use toolcell_core::{Code, Error, Notice, Output, Result};
+use toolcell_core::{Code, Error, Identity, Notice, Output, Result};
 use toolcell_effects::http::Grants;
 use url::Url;
 
@@ -70,8 +70,8 @@ impl Client {
         &self.url
     }
 
-    fn link<'a>(&'a self, http: &'a Grants, session: Session) -> Link<'a> {
-        Link { client: self, http, session }
+    fn link<'a>(&'a self, http: &'a Grants, identity: Option<&'a Arc<Identity>>, session: Session) -> Link<'a> {
+        Link { client: self, http, identity, session }
     }
 
     fn next_id(&self) -> u64 {
@@ -79,12 +79,17 @@ impl Client {
     }
 
     /// Lists the server's tools, in a new session if it has forgotten the last.
-    pub async fn connect<'a>(&'a self, http: &'a Grants, caller: &str) -> Result<Connection<'a>> {
+    pub async fn connect<'a>(
+        &'a self,
+        http: &'a Grants,
+        caller: &str,
+        identity: Option<&'a Arc<Identity>>,
+    ) -> Result<Connection<'a>> {
         let mut may_be_stale = true;
         loop {
             let slot = self.slot(caller);
             may_be_stale &= slot.initialized();
-            let link = self.link(http, slot.get_or_try_init(|| self.open(http)).await?.clone());
+            let link = self.link(http, identity, slot.get_or_try_init(|| self.open(http, identity)).await?.clone());
             match list(&link).await {
                 Ok(tools) => return Ok(Connection { link, tools }),
                 Err(Failure::Refused { status: 400 | 404, .. }) if std::mem::take(&mut may_be_stale) => {
@@ -103,8 +108,8 @@ impl Client {
         sessions.entry(caller.into()).or_default().clone()
     }
 
-    async fn open(&self, http: &Grants) -> Result<Session> {
-        let probe = self.link(http, Session { version: Some(STATELESS), id: None });
+    async fn open(&self, http: &Grants, identity: Option<&Arc<Identity>>) -> Result<Session> {
+        let probe = self.link(http, identity, Session { version: Some(STATELESS), id: None });
         match tokio::time::timeout(PROBE, probe.ask("server/discover", json!({}), &mut { MAX_HANDSHAKE })).await {
             Ok(Ok(found))
                 if found["supportedVersions"].as_array().is_some_and(|all| all.contains(&json!(STATELESS))) =>
@@ -116,7 +121,7 @@ impl Client {
             }
             _ => {}
         }
-        let mut link = self.link(http, Session::default());
+        let mut link = self.link(http, identity, Session::default());
         let hello = json!({"protocolVersion": WITH_HANDSHAKE[0], "capabilities": {}, "clientInfo": wire::about_us()});
         let (answer, id) = link.ask_with_session("initialize", hello, &mut { MAX_HANDSHAKE }).await?;
         let spoken = answer["protocolVersion"].as_str().unwrap_or_default();
@@ -133,7 +138,7 @@ impl Client {
     pub async fn close(&self, http: &Grants) {
         let slots = std::mem::take(&mut *self.sessions.lock());
         let open = slots.values().filter_map(|slot| slot.get()).filter(|session| session.id.is_some());
-        let ending = open.map(async |session| self.link(http, session.clone()).end().await);
+        let ending = open.map(async |session| self.link(http, None, session.clone()).end().await);
         let _ = tokio::time::timeout(COURTESY, futures::future::join_all(ending)).await;
     }
 }

@@ -1,12 +1,14 @@
 //! One JSON-RPC request and its answer, which comes as JSON or at the end of an event stream.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use sse_stream::SseStream;
 use toolcell_core::config::Size;
 use toolcell_core::text::{clip, one_line};
-use toolcell_core::{Code, Error, Level, Notice, Result};
+use toolcell_core::{Code, Error, Identity, Level, Notice, Result};
 use toolcell_effects::http::{BodyError, Grants, Outgoing, Refusal, Response, SendError};
 
 use super::{Client, STATELESS};
@@ -54,6 +56,8 @@ pub(super) struct Session {
 pub(super) struct Link<'a> {
     pub client: &'a Client,
     pub http: &'a Grants,
+    /// For `caller:token`. It is not kept with the session.
+    pub identity: Option<&'a Arc<Identity>>,
     pub session: Session,
 }
 
@@ -112,7 +116,7 @@ impl Link<'_> {
         let request = (usual.chain(headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))))
             .fold(request, |request, (name, value)| request.header(name, value));
         let request = request.body(body.into()).map_err(|cause| Refusal::Malformed(cause.to_string()));
-        request.and_then(|request| self.http.prepare(request, false)).map_err(refused)
+        request.and_then(|request| self.http.prepare_for(request, false, self.identity)).map_err(refused)
     }
 
     /// Sends a message that gets no answer. If it is lost, the next request finds out.
