@@ -5,6 +5,7 @@ mod callers;
 mod commands;
 mod models;
 mod people;
+mod services;
 mod system;
 mod tools;
 

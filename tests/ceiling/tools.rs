@@ -21,6 +21,12 @@ fn a_denied_tool_is_neither_listed_nor_called_and_the_attempt_is_recorded() {
 }
 
 #[test]
+fn a_misspelt_rule_is_pointed_out() {
+    let said = under(&project("", "[policy]\ndeny = ['probe_rnu']"), &["tools"]).stderr;
+    assert_has(said, "ceiling.toml:2: `probe_rnu` in `deny` matches no tool; did you mean `probe_run`?");
+}
+
+#[test]
 fn a_ceiling_grants_nothing() {
     let project = project("[policy]\ndeny = ['probe_echo']", "read = ['.']\n[policy]\nallow = ['*']\napprove = ['*']");
     assert_eq!(names(under(&project, &["tools"]).ok()), ["probe_run"]);

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use toolcell_core::ceiling::{Bounds, Hold, Ruling};
 use toolcell_core::config::{self, Section};
 use toolcell_core::manifest::{full_name, public_name};
-use toolcell_core::policy::Verdict;
+use toolcell_core::policy::{NameGlob, Policy, Verdict};
 use toolcell_core::text::{clip, harmless, nearest, one_line};
 use toolcell_core::{Code, Digest, Effect, Error, Identity, Result, ToolInfo};
 use toolcell_effects::{files, http};
@@ -113,6 +113,19 @@ impl Slot {
         let tool = self.tools.get().and_then(|tools| tools.as_ref().ok()?.first());
         tool.and_then(|tool| tool.granted.component.cell()).or(self.previous.as_ref()).cloned()
     }
+}
+
+/// Each glob that holds something back, after the way to its key from the top of the file.
+fn restrictions(policy: &Policy) -> impl Iterator<Item = (Vec<&str>, &NameGlob)> {
+    let own = (vec!["policy"], [&policy.deny, &policy.confirm, &policy.second_person]);
+    let tables = policy
+        .tables()
+        .map(|(kind, name, it)| (vec!["policy", kind, name], [&it.deny, &it.confirm, &it.second_person]));
+    [own].into_iter().chain(tables).flat_map(|(table, lists)| {
+        let lists = ["deny", "confirm", "second_person"].into_iter().zip(lists);
+        let globs = lists.flat_map(|(key, globs)| globs.iter().map(move |glob| (key, glob)));
+        globs.map(move |(key, glob)| ([&table[..], &[key]].concat(), glob))
+    })
 }
 
 impl Gate {
@@ -262,18 +275,23 @@ impl Gate {
         let functions = &granted.component.manifest().tools;
         let names: Vec<_> = functions.iter().map(|function| full_name(&granted.name, &function.name)).collect();
         let names = || names.iter().chain(tools.iter().map(|tool| &tool.info.name)).map(String::as_str);
-        for (key, globs) in [("deny", &config.policy.deny), ("confirm", &config.policy.confirm)] {
-            for glob in globs.iter().filter(|glob| !names().any(|name| glob.matches(name))) {
+        let ceilings = self.0.ceilings.iter().map(|ceiling| (Some(ceiling), &ceiling.policy));
+        for (ceiling, policy) in ceilings.chain([(None, &config.policy)]) {
+            for (keys, glob) in restrictions(policy).filter(|(_, glob)| !names().any(|name| glob.matches(name))) {
                 let Some(section) = glob.section() else { continue };
                 let guess = if section == granted.name {
                     nearest(glob.as_str(), names())
-                } else if !config.tools.contains_key(&section) && nearest(&section, [&*granted.name]).is_some() {
+                } else if ceiling.is_none()
+                    && !config.tools.contains_key(&section)
+                    && nearest(&section, [&*granted.name]).is_some()
+                {
                     Some(&*granted.name)
                 } else {
                     continue;
                 };
                 let guess = guess.map_or_else(String::new, |guess| format!("; did you mean `{guess}`?"));
-                let place = config.place_of(&["policy", key]);
+                let place = ceiling.map_or_else(|| config.place_of(&keys), |ceiling| ceiling.place_of(&keys));
+                let key = keys.last().unwrap_or(&"");
                 tracing::warn!("{}: `{}` in `{key}` matches no tool{guess}", one_line(&place), glob.as_str());
             }
         }

@@ -80,6 +80,7 @@ impl Flight {
             declared: granted.component.manifest().capabilities.memories.clone(),
             granted: granted.section.memories.clone(),
             read_only: self.tool.is_read_only(),
+            bounds: granted.bounds.clone(),
         };
         let memories = self.gate.memories(&self.entry.caller)?;
         Ok(session.insert(Arc::new(Session::new(memories, grant, self.denials.clone()))).clone())

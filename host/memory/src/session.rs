@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use toolcell_core::ceiling::Bounds;
 use toolcell_core::config::memory::{ANY_NAMESPACE, DEFAULT_NAMESPACE};
 use toolcell_core::manifest::Capabilities;
 use toolcell_core::text::{clip, toml_string};
@@ -29,6 +30,8 @@ pub struct Grant {
     pub granted: Vec<String>,
     /// Whether it may change nothing.
     pub read_only: bool,
+    /// They have narrowed `granted` already, and are here to be named.
+    pub bounds: Bounds,
 }
 
 impl Grant {
@@ -43,8 +46,15 @@ impl Grant {
     }
 
     fn denial(&self, namespace: &str, writes: bool) -> Option<Denial> {
+        let is_beyond = |most: &Vec<String>| !Capabilities::declares(most, namespace);
+        let ceiling = self.bounds.iter().find_map(|bound| match writes && bound.effect.is_some() {
+            true => Some(bound.outside("effect")),
+            false => bound.memories.as_ref().is_some_and(is_beyond).then(|| bound.outside("memories")),
+        });
         let (reason, line) = if !Capabilities::declares(&self.declared, namespace) {
             ("the tool does not declare it", None)
+        } else if let Some(reason) = &ceiling {
+            (reason.as_str(), None)
         } else if writes && self.read_only {
             ("a `read` tool changes no memory", None)
         } else if !self.allows(namespace) {

@@ -98,7 +98,7 @@ struct Places {
 /// One administrator's file.
 #[derive(Debug)]
 pub struct Ceiling {
-    pub(super) policy: Policy,
+    pub policy: Policy,
     pub(super) every: Arc<Bound>,
     pub(super) tools: Vec<(Pattern, Arc<Bound>)>,
     pub(super) sources: Option<Vec<SourcePattern>>,

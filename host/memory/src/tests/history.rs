@@ -116,8 +116,11 @@ async fn what_was_purged_comes_back_by_no_road() {
         let (then, export) = (rig.pass(0), rig.state().await);
         let waiting = rig.memories.clone();
         let all = vec!["*".to_owned()];
-        let session =
-            Session::new(waiting, Grant { declared: all.clone(), granted: all, read_only: false }, Default::default());
+        let session = Session::new(
+            waiting,
+            Grant { declared: all.clone(), granted: all, read_only: false, bounds: Default::default() },
+            Default::default(),
+        );
         session.request("remember", r#"{"key": "pin", "text": "the pin is still 1234"}"#).await.unwrap();
 
         rig.pass(1);
@@ -134,7 +137,12 @@ async fn what_was_purged_comes_back_by_no_road() {
 #[tokio::test]
 async fn two_calls_that_stage_one_new_key_leave_one_value() {
     let rig = Rig::stored();
-    let grant = Grant { declared: vec!["*".into()], granted: vec!["default".into()], read_only: false };
+    let grant = Grant {
+        declared: vec!["*".into()],
+        granted: vec!["default".into()],
+        read_only: false,
+        bounds: Default::default(),
+    };
     let sessions = [(); 2].map(|()| Session::new(rig.memories.clone(), grant.clone(), Default::default()));
     for (session, text) in sessions.iter().zip(["first", "second"]) {
         session.request("remember", &format!(r#"{{"key": "k", "text": "{text}"}}"#)).await.unwrap();
@@ -157,7 +165,12 @@ async fn a_call_is_held_to_its_grant_and_its_caps() {
     let secret = rig.remember(Note { namespace: Some("other".into()), ..Note::new("hidden") }).await.unwrap().id;
     let (denials, names) =
         (toolcell_core::Denials::default(), |names: &[&str]| names.iter().map(|&it| it.into()).collect());
-    let grant = Grant { declared: names(&["own", "other"]), granted: names(&["own", "third"]), read_only: false };
+    let grant = Grant {
+        declared: names(&["own", "other"]),
+        granted: names(&["own", "third"]),
+        read_only: false,
+        bounds: Default::default(),
+    };
     let session = Session::new(rig.memories.clone(), grant.clone(), denials.clone());
     let reader = Session::new(rig.memories.clone(), Grant { read_only: true, ..grant }, denials.clone());
     for (session, operation, arguments, code) in [
