@@ -1,154 +1,110 @@
-//! Act: runs a reply's calls. Neighbouring reads run together; any other call runs alone, in its place.
+//! Act: runs a reply's calls. Neighbouring reads run together, as do neighbouring agents; any other call
+//! runs alone, in its place. The steps of a plan run as soon as those that they depend on have ended.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::collections::VecDeque;
 
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use toolcell_core::text::{clip, one_line};
-use toolcell_core::{Call, Code, Effect, Error, Notice, Observer, Outcome, Result};
+use futures::{FutureExt, StreamExt};
+use toolcell_core::{Effect, Error, Result};
 use toolcell_models::ToolCall;
 
-use crate::driver::{Audience, Driver, cancelled};
-use crate::{Event, ToolEnd, Update, budget, result};
+use crate::call::{Job, Target};
+use crate::child::Child;
+use crate::driver::Driver;
+use crate::offer::Offer;
+use crate::planner::steps;
+use crate::state::Step;
+use crate::{Entry, Event, Sees};
 
 /// Leaves cells for other runs in the same process.
-const MAX_PARALLEL_READS: usize = 16;
-/// Longer than any tool's name.
-const MAX_NAME_BYTES: usize = 128;
+const MAX_AT_ONCE: usize = 16;
 
-struct Job {
-    index: usize,
-    call: ToolCall,
-    /// Reads have none.
-    key: Option<String>,
-}
-
-struct Finished {
-    index: usize,
-    tool: String,
-    outcome: Outcome,
-    duration_ms: u64,
-}
-
-impl Observer for Audience {
-    fn notice(&self, tool: &str, notice: Notice) {
-        self.tell(Update::Notice { tool, notice: &notice });
-    }
+#[derive(PartialEq)]
+enum Company {
+    Reads,
+    Agents,
+    Alone,
 }
 
 impl<'a> Driver<'a> {
-    /// Runs the next call that has no result, with the reads that follow it if it is a read.
+    /// Runs the next call that has no result, with those that may run beside it.
     pub(crate) async fn act(&mut self) -> Result<()> {
+        let site = self.site;
         // The reply must be stored before its keys are used, and a read before a write can outdate it.
-        self.flush().await?;
-        let (used, limit) = (self.state.report.tool_calls, self.agent.config.budget.tool_calls);
-        if used >= limit {
-            return Err(budget::spent("tool_calls", &format!("{used} of {limit} used")));
-        }
-        let mut waiting = self.next_jobs().into_iter().take(usize::try_from(limit - used).unwrap_or(usize::MAX));
-        let mut running: FuturesUnordered<_> =
-            waiting.by_ref().take(MAX_PARALLEL_READS).map(|job| self.start(job)).collect();
-        let mut stop: Option<Error> = None;
-        while let Some(finished) = running.next().await {
-            match finished.and_then(|finished| self.settle(finished)) {
-                Ok(()) if stop.is_none() && !self.halt.is_cancelled() => {
-                    running.extend(waiting.next().map(|job| self.start(job)));
+        site.flush().await?;
+        let mut waiting = self.next_calls();
+        let lanes = waiting.len().min(MAX_AT_ONCE) as u64;
+        let (mut running, mut calls, mut stop) = (FuturesUnordered::new(), 0, None::<Error>);
+        loop {
+            while calls < MAX_AT_ONCE
+                && stop.is_none()
+                && !site.halt.is_cancelled()
+                && let Some(step) = &self.state.step
+                && let Some(ready) = waiting.iter().position(|index| steps::is_ready(step, *index))
+                && let Some(index) = waiting.remove(ready)
+            {
+                match site.allow_call().and_then(|permit| Ok((permit, self.job(step, index, lanes)?))) {
+                    Ok((permit, job)) => {
+                        running.push(job.run(site).map(|end| (Some(permit), end.map(Some))).boxed());
+                        calls += 1;
+                    }
+                    Err(error) => stop = Some(error),
                 }
-                Ok(()) => {}
-                Err(error) => stop = stop.or(Some(error)),
             }
-            // The last result shares the batch of the next request.
-            if !running.is_empty() {
-                self.flush().await?;
+            let Some((permit, end)) = running.next().await else { return stop.map_or(Ok(()), Err) };
+            let recorded = end.and_then(|end| end.map_or(Ok(()), |end| self.record(Event::ToolFinished(end))));
+            stop = stop.or(recorded.err());
+            calls -= usize::from(permit.is_some());
+            // The last result shares the batch of the next request. A child may be writing just now, so
+            // this flush waits its turn among the calls, which go on meanwhile.
+            if permit.is_some() && calls > 0 {
+                running.push(site.flush().map(|flushed| (None, flushed.map(|()| None))).boxed());
             }
-        }
-        stop.map_or(Ok(()), Err)
-    }
-
-    fn next_jobs(&self) -> Vec<Job> {
-        let Some(step) = &self.state.step else { return Vec::new() };
-        let is_read = |call: &ToolCall| {
-            self.state.setup.tools.iter().any(|tool| tool.name == call.name && tool.effect == Effect::Read)
-        };
-        let mut jobs = Vec::new();
-        for (index, call) in step.turn.tool_calls().enumerate().filter(|(index, _)| step.results[*index].is_none()) {
-            if is_read(call) {
-                jobs.push(Job { index, call: call.clone(), key: None });
-                continue;
-            }
-            if jobs.is_empty() {
-                let key = format!("run:{}:{}:{}:{index}", self.state.report.run_id, self.state.nonce, step.seq);
-                jobs.push(Job { index, call: call.clone(), key: Some(key) });
-            }
-            break;
-        }
-        jobs
-    }
-
-    fn start(&self, Job { index, call, key }: Job) -> impl Future<Output = Result<Finished>> + use<'a> {
-        let (agent, audience) = (self.agent, self.audience.clone());
-        let turn = self.take_turn("tool_calls", agent.config.rate_limit.tool_calls);
-        let tool = clip(&call.name, MAX_NAME_BYTES).into_owned();
-        let request = call.runnable().map(|arguments| Call {
-            key,
-            caller: agent.owner.caller.clone(),
-            run_id: Some(self.state.report.run_id.clone()),
-            yes: self.controls.yes,
-            approver: self.controls.approver.clone(),
-            observer: Some(Arc::clone(&audience) as Arc<dyn Observer>),
-            cancel: Some(Box::pin(self.halt.clone().cancelled_owned())),
-            ..Call::new(&tool, arguments.clone())
-        });
-        async move {
-            turn.await?;
-            audience.tell(Update::ToolStarted(&call));
-            let began = Instant::now();
-            let outcome = match request {
-                Ok(request) => agent.toolbox.call(request).await,
-                Err(error) => Outcome::new(String::new(), Err(error)),
-            };
-            Ok(Finished { index, tool, outcome, duration_ms: began.elapsed().as_millis() as u64 })
         }
     }
 
-    /// Journals a call's result, or gives the reason to stop. A call with no result is made again on a
-    /// resume, under the same key.
-    fn settle(&mut self, Finished { index, tool, outcome, duration_ms }: Finished) -> Result<()> {
-        let Outcome { call_id, result, replayed, denied, effects, approval_id, .. } = outcome;
-        let parked = |kind: Code, message: String, hint: String| {
-            Err(Error { kind: Some(kind.to_string().into()), ..Error::new(Code::Parked, message).hint(hint) })
-        };
-        match (&result, approval_id) {
-            // Told of the doubt, a model would only try again.
-            (Err(error), _) if error.code == Code::InDoubt => {
-                let hint =
-                    error.hint.as_deref().unwrap_or("find out what happened, and settle it with `toolcell calls`");
-                return parked(error.code, format!("{}: {}", one_line(&tool), error.message), hint.into());
-            }
-            (Err(_), _) if self.halt.is_cancelled() => return Err(cancelled()),
-            (Err(error), Some(id)) => {
-                let hint = format!("answer with `toolcell approvals approve {id}` or `toolcell approvals deny {id}`");
-                self.approvals.push(id);
-                return parked(error.code, format!("the run waits for a person: {}", error.message), hint);
-            }
-            // The host is at fault, and a second try by the model would have a new key.
-            (Err(error), _) if error.code == Code::Storage => return Err(error.clone()),
-            _ => {}
+    fn offer(&self, name: &str) -> Option<Offer<'a>> {
+        self.offers.iter().find(|offer| offer.name() == name).copied()
+    }
+
+    fn company(&self, call: &ToolCall) -> Company {
+        let is_read =
+            || self.state.setup.tools.iter().any(|tool| tool.name == call.name && tool.effect == Effect::Read);
+        match self.offer(&call.name) {
+            Some(Offer::Agent(_)) => Company::Agents,
+            None if is_read() => Company::Reads,
+            _ => Company::Alone,
         }
-        let error = result.as_ref().err().map(|error| error.code);
-        // Before the cut, which could otherwise leave half of a secret.
-        let result = match result {
-            Ok(mut output) => {
-                self.agent.redact_parts(&mut output.content);
-                Ok(output)
+    }
+
+    fn next_calls(&self) -> VecDeque<usize> {
+        let Some(step) = &self.state.step else { return VecDeque::new() };
+        let mut open = step.turn.tool_calls().enumerate().filter(|(index, _)| step.results[*index].is_none());
+        let Some((first, call)) = open.next() else { return VecDeque::new() };
+        let company = self.company(call);
+        let joins = |call| !step.links.is_empty() || (company != Company::Alone && self.company(call) == company);
+        [first].into_iter().chain(open.take_while(|(_, call)| joins(*call)).map(|(index, _)| index)).collect()
+    }
+
+    fn job(&self, step: &Step, index: usize, lanes: u64) -> Result<Job<'a>> {
+        let unknown = || Error::storage("read the run", "a step in its journal has no call");
+        let call = step.turn.tool_calls().nth(index).ok_or_else(unknown)?;
+        let (site, round) = (self.site, self.state.rounds);
+        let target = match self.offer(&call.name) {
+            Some(Offer::Agent(member)) => {
+                let sees = if site.lineage.config.shared_context { Sees::Parent } else { Sees::Nothing };
+                let child = self.child(member, format_args!("{round}.{index}"), Entry { sees, ..Entry::default() })?;
+                Target::Agent(Box::new(Child { lanes, ..child }))
             }
-            Err(error) => Err(self.agent.redact_error(error)),
+            Some(offer) => Target::Signal { offer, taken: self.state.signal.is_some() },
+            // The reply's place is unique in the whole tree. Reads have no key.
+            None => Target::Tool {
+                key: (self.company(call) != Company::Reads)
+                    .then(|| format!("{}:{}:{index}", site.drive.key_prefix, step.seq)),
+            },
         };
-        let max_text = usize::try_from(self.agent.config.context.tool_result.0).unwrap_or(usize::MAX);
-        let content = result::for_model(result, &denied, &effects, max_text);
-        let call_id = Some(call_id).filter(|id| !id.is_empty());
-        let end = ToolEnd { index, tool, call_id, content, error, replayed, denied, effects, duration_ms };
-        self.record(Event::ToolFinished(end))
+        let arguments = steps::arguments(step, index, call, &self.state.setup.tools);
+        let (cleared, waited) = (step.cleared.get(&index).cloned(), steps::has_inputs(step, index));
+        Ok(Job { index, round, call: call.clone(), arguments, cleared, waited, target })
     }
 }

@@ -1,4 +1,4 @@
-//! An agent, and the two ways into its loop.
+//! A tree of agents with its tools and its caller, and the two ways into a run.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,17 +8,20 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use toolcell_core::config::agent::AgentConfig;
 use toolcell_core::text::{clip, one_line};
-use toolcell_core::{Approver, Code, Error, Part, Result, Toolbox, crash_point};
-use toolcell_models::{Client, Message, ModelInfo, Settings};
+use toolcell_core::{Approver, Code, Error, Identity, Part, Result, ToolInfo, Toolbox, crash_point};
+use toolcell_models::{Client, Message, ModelInfo};
 use toolcell_store::runs::Owner;
 use toolcell_store::{Store, new_id};
 
 use crate::driver::{Driver, cancelled};
 use crate::event::FORMAT;
 use crate::journal::{self, Journal};
+use crate::lineage::Lineage;
 use crate::repair::repair;
-use crate::state::State;
-use crate::{Event, Record, Report, Run, Setup, Sink, Start, Status, Update, budget, result, session};
+use crate::site::Drive;
+use crate::text::{texts_of_message, texts_of_parts};
+use crate::tree::Tree;
+use crate::{Event, Live, Member, Record, Recording, Report, Run, Sink, Site, Start, Status, Update, session};
 
 /// The longest id of a run or name of a session.
 const MAX_NAME_BYTES: usize = 128;
@@ -26,14 +29,23 @@ const MAX_NAME_BYTES: usize = 128;
 /// Takes secrets out of a text.
 pub type Redact = Arc<dyn Fn(&str) -> Cow<'_, str> + Send + Sync>;
 
-/// A model with tools and limits. It keeps no state, so it can drive many runs at once.
+/// Gives the client for a `provider/model`, or for the default one, with these fallbacks.
+pub type Models = Arc<dyn Fn(Option<&str>, &[String]) -> Result<Client> + Send + Sync>;
+
+/// One agent or a tree of them, with tools and limits. It keeps no state, so it can drive many runs at once.
 #[derive(Clone)]
 pub struct Agent {
-    pub(crate) client: Client,
+    pub(crate) root: Arc<Member>,
+    pub(crate) models: Models,
     pub(crate) toolbox: Arc<dyn Toolbox>,
     pub(crate) store: Store,
     pub(crate) owner: Owner,
-    pub(crate) config: AgentConfig,
+    pub(crate) identity: Option<Arc<Identity>>,
+    pub(crate) sinks: Vec<Arc<dyn Sink>>,
+    pub(crate) live: Option<Live>,
+    /// The tools that are hooks, guardrails or planners.
+    hidden: Vec<String>,
+    overrides: Value,
     redact: Option<Redact>,
 }
 
@@ -61,32 +73,113 @@ impl Task {
     }
 }
 
-/// Who follows, answers and stops a run. None of it is stored, so a resume brings its own.
+/// Who follows, answers and stops a run. Only `dry_run` is stored, so a resume brings its own.
 #[derive(Clone, Default)]
 pub struct Controls {
     /// Answers every question with yes.
     pub yes: bool,
     /// With none, a question parks the run.
     pub approver: Option<Arc<dyn Approver>>,
+    /// They hear the run as it goes.
     pub sinks: Vec<Arc<dyn Sink>>,
-    /// Stops the run, which can then be resumed.
+    /// Stops the run and all its agents. It can then be resumed.
     pub cancel: CancellationToken,
+    /// Every call is a dry run, and nothing is remembered. A run that starts so stays so.
+    pub dry_run: bool,
+    /// Stands in for every model and remote agent.
+    pub replay: Option<Arc<Recording>>,
 }
 
 impl Agent {
-    /// `client` stands for the config's `model` and `fallback`, and the caller opens its `events` file.
+    /// One agent. `client` stands for the config's `model` and `fallback`, and the caller opens its `events` file.
     pub fn new(config: AgentConfig, client: Client, toolbox: Arc<dyn Toolbox>, store: Store, owner: Owner) -> Self {
-        let client = match config.model_timeout {
-            Some(timeout) => client.timeout(timeout.0),
-            None => client,
+        let no_providers = |name: Option<&str>, _: &[String]| {
+            Err(Error::config(format!("there is no client for `{}`", name.unwrap_or_default()))
+                .hint("give the member a client, or build the agent with `Agent::of`"))
         };
-        Self { client, toolbox, store, owner, config, redact: None }
+        Self::of(Member::unnamed(config).client(client), Arc::new(no_providers), toolbox, store, owner)
+    }
+
+    /// A tree of agents. `models` serves those that have no client of their own.
+    pub fn of(root: Member, models: Models, toolbox: Arc<dyn Toolbox>, store: Store, owner: Owner) -> Self {
+        let (sinks, hidden, overrides) = (Vec::new(), Vec::new(), Value::Null);
+        let (identity, live, redact) = (None, None, None);
+        Self { root: Arc::default(), models, toolbox, store, owner, identity, sinks, live, hidden, overrides, redact }
+            .with(|_| root)
+    }
+
+    /// Changes the root, as by adding a hook or a child.
+    #[must_use]
+    pub fn with(self, change: impl FnOnce(Member) -> Member) -> Self {
+        fn own_tools(member: &Member, found: &mut Vec<String>) {
+            found.extend(member.config.own_tools().map(Into::into));
+            member.children.iter().for_each(|child| own_tools(child, found));
+        }
+        let (root, mut found) = (change(Arc::unwrap_or_clone(self.root)), Vec::new());
+        own_tools(&root, &mut found);
+        Self { root: Arc::new(root), ..self }.hiding(found)
+    }
+
+    /// Puts another toolbox in front of the agent's own.
+    #[must_use]
+    pub fn wrapping_toolbox(self, wrap: impl FnOnce(Arc<dyn Toolbox>) -> Arc<dyn Toolbox>) -> Self {
+        Self { toolbox: wrap(self.toolbox), ..self }
     }
 
     /// Passes prompts, instructions, tool results and errors through `redact` before they are stored or sent.
     #[must_use]
     pub fn redacting(self, redact: Redact) -> Self {
         Self { redact: Some(redact), ..self }
+    }
+
+    /// Makes every call as this verified caller. It is never stored.
+    #[must_use]
+    pub fn acting_for(self, identity: Option<Arc<Identity>>) -> Self {
+        Self { identity, ..self }
+    }
+
+    /// Keeps these tools from every model of the tree, as its own hooks are.
+    #[must_use]
+    pub fn hiding(mut self, tools: impl IntoIterator<Item = String>) -> Self {
+        self.hidden.extend(tools);
+        self.hidden.sort_unstable();
+        self.hidden.dedup();
+        self
+    }
+
+    /// Adds a sink that hears every run.
+    #[must_use]
+    pub fn heard_by(mut self, sink: Arc<dyn Sink>) -> Self {
+        self.sinks.push(sink);
+        self
+    }
+
+    /// Lets the followers of `live` hear its runs as they go.
+    #[must_use]
+    pub fn live(self, live: Live) -> Self {
+        Self { live: Some(live), ..self }
+    }
+
+    /// Stores `overrides` with each run, as [`Start::overrides`], so that the same agent can be built for a resume.
+    #[must_use]
+    pub fn noting(self, overrides: Value) -> Self {
+        Self { overrides, ..self }
+    }
+
+    /// The root of its tree.
+    pub fn root(&self) -> &Member {
+        &self.root
+    }
+
+    /// The root's model, then its fallbacks. A team that asks no model has none.
+    pub fn models(&self) -> impl Iterator<Item = ModelInfo> + use<> {
+        let client = Lineage::root(self).ok().filter(Lineage::uses_model).and_then(|root| root.client(None).ok());
+        client.iter().flat_map(Client::models).map(|model| model.info().clone()).collect::<Vec<_>>().into_iter()
+    }
+
+    /// Finds what would keep a run from starting, such as a missing key or a tree that is too large.
+    pub fn check(&self) -> Result<()> {
+        Lineage::root(self)?.check(true).map(drop)
     }
 
     /// Starts a run and drives it until it stops. An error means that no run was started; the failure
@@ -101,105 +194,116 @@ impl Agent {
             return Err(Error::config("the prompt is empty").hint("say what the agent should do"));
         }
         self.redact_parts(&mut prompt);
-        history.iter_mut().for_each(|message| self.redact_message(message));
-        let setup = self.setup(&controls).await?;
+        history.iter_mut().flat_map(texts_of_message).for_each(|text| self.redact(text));
+        let (root, tools) = self.prepare(&controls).await?;
 
         let earlier = match &session {
-            Some(name) => session::recall(&self.store, &self.owner, name, &self.config.session).await?,
+            Some(name) => session::recall(&self.store, &self.owner, name, &root.config.session).await?,
             None => session::History::default(),
         };
         let (history, problems) = repair(history);
-        if let Some(problem) = earlier.problems.iter().chain(&problems).next().filter(|_| self.config.context.strict) {
+        if let Some(problem) = earlier.problems.iter().chain(&problems).next().filter(|_| root.config.context.strict) {
             return Err(Error::config(format!("the history is broken: {problem}")).hint(
                 "resume or undo the turn that did not end, or turn `agent.context.strict` off to have it repaired",
             ));
         }
 
-        let (nonce, turns) = (new_id(), earlier.turns);
-        let start = Start { format: FORMAT, nonce, prompt, schema, session, earlier: turns, history, metadata };
-        let first = Record::new(0, Duration::ZERO, Event::Started(start));
-        let mut state = State::new(&id, earlier.messages);
-        state.apply(&first)?;
+        let start = Start {
+            format: FORMAT,
+            nonce: new_id(),
+            prompt,
+            schema,
+            session,
+            earlier: earlier.turns,
+            history,
+            metadata,
+            agent: self.root.name.clone(),
+            overrides: self.overrides.clone(),
+            dry_run: controls.dry_run,
+        };
+        let first = Record::new(0, Duration::ZERO, String::new(), Event::Started(start));
+        let mut tree = Tree::new(&id, earlier.messages);
+        tree.apply(&first)?;
         let lock = journal::lock(&self.store, &self.owner, &id).await?;
         crash_point();
-        let number = self.store.create_run(&self.owner, &id, state.report.session.as_deref(), &first).await?;
+        let number = self.store.create_run(&self.owner, &id, tree.totals.report.session.as_deref(), &first).await?;
         let number = number.ok_or_else(|| {
             Error::new(Code::Conflict, format!("there is a run `{id}` already"))
                 .hint(format!("choose another id, or go on with it: `toolcell resume {id}`"))
         })?;
-
-        let mut driver = Driver::new(self, controls, Journal::new(&self.store, lock, number, 1), state);
-        driver.audience.tell(Update::Recorded(&first));
-        // A session's cancelled turn is no news, and would be brought up at every later turn.
-        if let Some(problem) = problems.first() {
-            driver.warn("repair", || format!("the history was repaired: {problem}"))?;
-        }
-        Ok(driver.drive(setup).await)
+        let begin = |driver: &mut Driver<'_>| {
+            driver.site.drive.audience.tell(Update::Recorded(&first));
+            // A session's cancelled turn is no news, and would be brought up at every later turn.
+            let Some(problem) = problems.first() else { return Ok(()) };
+            driver.site.warn("repair", || format!("the history was repaired: {problem}"))
+        };
+        self.drive(&root, tools, controls, Journal::new(&self.store, lock, number, 1), tree, begin).await
     }
 
-    /// Drives a stopped run on, with this agent's model, tools and limits. No effect and no stored reply
+    /// Drives a stopped run on, with this agent's models, tools and limits. No effect and no stored reply
     /// is repeated. A completed run only gives its report again.
     pub async fn resume(&self, run_id: &str, controls: Controls) -> Result<Report> {
         let lock = journal::lock(&self.store, &self.owner, run_id).await?;
         let run = Run::open(&self.store, &self.owner, run_id).await?;
-        let state = run.state(&self.store).await?;
-        if state.report.status == Status::Completed {
-            return Ok(state.report);
+        let tree = run.tree(&self.store).await?;
+        if tree.totals.report.status == Status::Completed {
+            return Ok(tree.totals.report);
         }
-        let setup = self.setup(&controls).await?;
+        if run.start().agent != self.root.name {
+            let theirs = run.start().agent.as_ref().map_or("the default agent".into(), |name| format!("`{name}`"));
+            return Err(
+                Error::config(format!("run `{run_id}` belongs to {theirs}")).hint("resume it without `--agent`")
+            );
+        }
+        let (root, tools) = self.prepare(&controls).await?;
         let journal = Journal::new(&self.store, lock, run.number(), run.records().len() as u64);
-        let mut driver = Driver::new(self, controls, journal, state);
-        driver.record(Event::Resumed)?;
-        Ok(driver.drive(setup).await)
+        drop(run);
+        self.drive(&root, tools, controls, journal, tree, |driver| driver.record(Event::Resumed)).await
     }
 
-    /// The model, then its fallbacks.
-    pub fn models(&self) -> impl Iterator<Item = &ModelInfo> + Clone {
-        self.client.models().iter().map(|model| model.info())
+    async fn prepare(&self, controls: &Controls) -> Result<(Lineage<'_>, Vec<Arc<ToolInfo>>)> {
+        let root = Lineage::root(self)?;
+        root.check(controls.replay.is_none())?;
+        // A component may have to be compiled first, which can take a while.
+        let tools = controls.cancel.run_until_cancelled(self.toolbox.tools()).await.ok_or_else(cancelled)??;
+        root.check_tools(&tools)?;
+        Ok((root, tools))
     }
 
-    async fn setup(&self, controls: &Controls) -> Result<Setup> {
-        let AgentConfig { instructions, temperature, max_output_tokens, effort, budget, .. } = &self.config;
-        budget::check_prices(budget, self.models())?;
-        let mut system = instructions.clone().filter(|text| !text.trim().is_empty());
-        system.iter_mut().for_each(|text| self.redact(text));
-        let max_output_tokens = max_output_tokens.map(u64::from);
-        Ok(Setup {
-            models: self.models().map(|model| model.name.clone()).collect(),
-            system,
-            settings: Settings { temperature: *temperature, max_output_tokens, effort: *effort },
-            // A component may have to be compiled first, which can take a while.
-            tools: controls.cancel.run_until_cancelled(self.toolbox.tools()).await.ok_or_else(cancelled)??,
-        })
+    async fn drive(
+        &self,
+        root: &Lineage<'_>,
+        tools: Vec<Arc<ToolInfo>>,
+        controls: Controls,
+        journal: Journal,
+        Tree { totals, root: state, frames }: Tree,
+        begin: impl FnOnce(&mut Driver<'_>) -> Result<()>,
+    ) -> Result<Report> {
+        let drive = Drive { tools, frames: frames.into(), ..Drive::new(self, controls, Some(journal), totals) };
+        let site = Site::root(&drive, root);
+        let mut driver = Driver::new(&site, state, Vec::new());
+        begin(&mut driver)?;
+        let driving: futures::future::BoxFuture<'_, Report> = Box::pin(driver.drive());
+        Ok(driving.await)
     }
 
-    fn redact(&self, text: &mut String) {
+    pub(crate) fn hides(&self, tool: &str) -> bool {
+        self.hidden.iter().any(|hidden| hidden == tool)
+    }
+
+    pub(crate) fn redact(&self, text: &mut String) {
         if let Some(Cow::Owned(clean)) = self.redact.as_ref().map(|redact| redact(text)) {
             *text = clean;
         }
     }
 
     pub(crate) fn redact_parts(&self, parts: &mut [Part]) {
-        parts.iter_mut().filter_map(result::text_of).for_each(|text| self.redact(text));
+        texts_of_parts(parts).into_iter().for_each(|text| self.redact(text));
     }
 
     pub(crate) fn redact_error(&self, mut error: Error) -> Error {
         error.hint.iter_mut().chain([&mut error.message]).for_each(|text| self.redact(text));
         error
-    }
-
-    fn redact_message(&self, message: &mut Message) {
-        match message {
-            Message::User { content } => self.redact_parts(content),
-            Message::Tool(result) => self.redact_parts(&mut result.content),
-            Message::Assistant(turn) => {
-                for block in &mut turn.blocks {
-                    if let toolcell_models::Block::Text { text, .. } = block {
-                        self.redact(text);
-                    }
-                }
-            }
-        }
     }
 }
 

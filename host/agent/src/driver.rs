@@ -1,112 +1,152 @@
-//! Takes a run from phase to phase until it stops.
+//! Takes one agent of a run from phase to phase until it has an answer.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-use toolcell_core::config::{Rate, Span};
+use toolcell_core::ceiling::Ceilings;
+use toolcell_core::config::agent::{Kind, Moment};
 use toolcell_core::{Code, Error, Result};
+use toolcell_models::{Client, Settings};
 use toolcell_store::{runs, sessions};
 
-use crate::clock::Clock;
-use crate::journal::Journal;
+use crate::offer::Offer;
 use crate::state::State;
-use crate::{Agent, Controls, Event, Phase, Record, Report, Setup, Sink, Status, Update, budget};
+use crate::{Event, Phase, Planner, Prompt, Report, Setup, Site, Status};
 
 pub(crate) struct Driver<'a> {
-    pub agent: &'a Agent,
-    pub controls: Controls,
-    pub audience: Arc<Audience>,
-    pub journal: Journal,
+    pub site: &'a Site<'a>,
     pub state: State,
-    pub clock: Arc<Clock>,
-    /// Set once the run must stop, for whichever reason.
-    pub halt: CancellationToken,
-    /// The questions that this drive left for a person.
-    pub approvals: Vec<String>,
+    /// The tools that its team adds, and then its children.
+    pub offers: Vec<Offer<'a>>,
+    pub planner: Option<Arc<dyn Planner>>,
     /// The window that a provider's overflow error named.
     pub learned_window: Option<u64>,
     /// Overflow errors since the last reply.
     pub overflows: u32,
-}
-
-/// The sinks of one run.
-pub(crate) struct Audience {
-    run_id: String,
-    sinks: Vec<Arc<dyn Sink>>,
-}
-
-impl Audience {
-    pub fn tell(&self, update: Update<'_>) {
-        self.sinks.iter().for_each(|sink| sink.update(&self.run_id, update));
-    }
+    /// The latest request had only a share of the budget.
+    pub had_share: bool,
+    /// A share was too small, so the next request waits for all that is left.
+    pub needs_whole: bool,
+    /// The latest prompt that was not simply the transcript.
+    pub sent: Option<Prompt>,
+    /// What hooks were last told: the system prompt, and the size of the transcript.
+    pub told_system: Option<String>,
+    told_context: (usize, u64),
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(agent: &'a Agent, mut controls: Controls, journal: Journal, state: State) -> Self {
-        let clock = Clock::starting_at(Duration::from_millis(state.report.duration_ms));
-        controls.approver = controls.approver.map(|approver| clock.stopped_by(approver));
-        let audience = Audience { run_id: state.report.run_id.clone(), sinks: std::mem::take(&mut controls.sinks) };
-        let (audience, halt) = (Arc::new(audience), controls.cancel.child_token());
+    pub fn new(site: &'a Site<'a>, state: State, mut offers: Vec<Offer<'a>>) -> Self {
+        offers.extend(site.lineage.member.children.iter().map(|child| Offer::Agent(child)));
         Self {
-            agent,
-            controls,
-            audience,
-            journal,
+            site,
             state,
-            clock,
-            halt,
-            approvals: vec![],
+            offers,
+            planner: site.lineage.planner(),
             learned_window: None,
             overflows: 0,
+            had_share: false,
+            needs_whole: false,
+            sent: None,
+            told_system: None,
+            told_context: (0, 0),
         }
     }
 
-    /// Goes on until the run stops, and journals why it did.
-    pub async fn drive(mut self, setup: Setup) -> Report {
-        let time_up = self.time_up();
-        let halt = self.halt.clone();
-        let mut late = None;
-        let result = {
-            let mut steps = std::pin::pin!(self.steps(setup));
-            tokio::select! {
-                biased;
-                // The steps are not dropped: a call that is under way has an outcome to journal.
-                error = time_up => {
-                    late = Some(error);
-                    halt.cancel();
-                    steps.await
-                }
-                result = &mut steps => result,
-            }
-        };
-        let error = result.err().map(|error| late.filter(|_| error.code == Code::Cancelled).unwrap_or(error));
-        if let Err(error) = self.finalize(error).await {
-            let report = &mut self.state.report;
+    /// Drives the root until the run stops, and journals why it did.
+    pub async fn drive(mut self) -> Report {
+        let error = self.work().await.err();
+        let stored = self.finalize(error).await;
+        let mut report = std::mem::take(&mut self.site.drive.ledger.lock().totals.report);
+        if let Err(error) = stored {
             (report.status, report.output, report.structured) = (Status::Failed, None, None);
             report.error = Some(error);
         }
-        self.state.report
+        report
     }
 
-    async fn steps(&mut self, setup: Setup) -> Result<()> {
+    /// Goes on until the agent has its answer or must stop. Every kind of agent comes through here.
+    pub async fn work(&mut self) -> Result<()> {
+        let site = self.site;
+        let result = site.in_time(Box::pin(self.steps())).await;
+        if let Err(error) = &result {
+            site.tell_failure(error).await;
+        }
+        result
+    }
+
+    async fn steps(&mut self) -> Result<()> {
+        if self.state.next != Phase::Finalize {
+            self.admit().await?;
+            self.bring().await?;
+            match self.site.lineage.config.kind {
+                Kind::Model => self.cycle().await?,
+                Kind::Remote => self.run_remote().await?,
+                Kind::Sequential | Kind::Loop => self.run_in_order().await?,
+                Kind::Parallel => self.run_at_once().await?,
+                Kind::Router => self.route().await?,
+                Kind::Handoff => self.hand_off().await?,
+            }
+        }
+        let answer = self.state.answer.clone().unwrap_or_default();
+        self.site.notify(Moment::AfterRun, |hook| hook.after_run(self.site, &answer)).await?;
+        self.keep(&answer).await
+    }
+
+    async fn cycle(&mut self) -> Result<()> {
+        let client = self.site.client(None)?;
+        let setup = self.setup(&client)?;
         let json = |setup: &Setup| serde_json::to_string(setup).ok();
         if json(&setup) != json(&self.state.setup) {
             self.record(Event::Configured(setup))?;
         }
         loop {
+            self.tell_context().await?;
             match self.state.next {
                 Phase::Finalize => return Ok(()),
                 // It costs nothing, and an answer that has been paid for should not be lost.
                 Phase::Evaluate => self.evaluate()?,
-                _ if self.halt.is_cancelled() => return Err(cancelled()),
-                Phase::Initialize | Phase::Observe => self.observe()?,
-                Phase::Plan => self.plan().await?,
+                _ if self.site.halt.is_cancelled() => return Err(cancelled()),
+                // A request that a resume finds unanswered is put together again: the limits may have changed.
+                Phase::Initialize | Phase::Observe | Phase::Plan => self.plan(&client).await?,
                 Phase::Act => self.act().await?,
             }
             // Steps that are answered at once must not keep a deadline from being seen.
             tokio::task::consume_budget().await;
         }
+    }
+
+    fn setup(&self, client: &Client) -> Result<Setup> {
+        let lineage = self.site.lineage;
+        let mut texts = lineage.instructions();
+        texts.extend(self.state.briefing.iter().map(String::as_str));
+        texts.retain(|text| !text.trim().is_empty());
+        let mut system = (!texts.is_empty()).then(|| texts.join("\n\n"));
+        system.iter_mut().for_each(|text| lineage.agent.redact(text));
+        let mut tools: Vec<_> =
+            self.site.drive.tools.iter().filter(|it| lineage.verdict(&it.name).is_ok()).cloned().collect();
+        for offered in self.offers.iter().map(Offer::info) {
+            if tools.iter().any(|tool| tool.name == offered.name) {
+                let message = format!("the agent `{}` has two tools named `{}`", self.site.agent(), offered.name);
+                return Err(Error::config(message).hint("rename the agent or the section that one of them comes from"));
+            }
+            tools.push(Arc::new(offered));
+        }
+        let models = client.models().iter().map(|model| model.info().name.clone()).collect();
+        Ok(Setup { models, system, settings: self.settings(), tools })
+    }
+
+    pub fn settings(&self) -> Settings {
+        let config = &self.site.lineage.config;
+        let max_output_tokens = config.max_output_tokens.map(u64::from);
+        Settings { temperature: config.temperature, max_output_tokens, effort: config.effort }
+    }
+
+    pub async fn tell_context(&mut self) -> Result<()> {
+        let (site, transcript) = (self.site, &self.state.transcript);
+        let now = (transcript.messages().len(), transcript.total());
+        if std::mem::replace(&mut self.told_context, now) == now {
+            return Ok(());
+        }
+        site.notify(Moment::Context, |hook| hook.on_context(site, transcript.messages())).await
     }
 
     async fn finalize(&mut self, error: Option<Error>) -> Result<()> {
@@ -116,65 +156,30 @@ impl<'a> Driver<'a> {
             Some(Code::Cancelled) => Status::Cancelled,
             Some(_) => Status::Failed,
         };
-        // Later turns must know of what a broken turn did, but a prompt that only failed is best forgotten.
-        if self.state.report.session.is_some() && (error.is_none() || self.state.report.tool_calls > 0) {
-            self.journal.with(sessions::join(self.journal.run));
+        let (approvals, joins) = {
+            let mut ledger = self.site.drive.ledger.lock();
+            let report = &ledger.totals.report;
+            // Later turns must know of what a broken turn did, but a prompt that only failed is best forgotten.
+            let joins = report.session.is_some() && (error.is_none() || report.tool_calls > 0);
+            (std::mem::take(&mut ledger.approvals), joins)
+        };
+        if let Some(journal) = &self.site.drive.journal {
+            joins.then(|| sessions::join(journal.run)).into_iter().for_each(|join| journal.with(join));
+            journal.with(runs::touch(journal.run));
         }
-        self.journal.with(runs::touch(self.journal.run));
-        let approvals = std::mem::take(&mut self.approvals);
-        self.record(Event::Stopped { status, error: error.map(|error| self.agent.redact_error(error)), approvals })?;
-        self.flush().await
+        let lineage = self.site.lineage;
+        let advised = |error: Error| match Ceilings::current() {
+            Ok(ceilings) => ceilings.advise_run(&lineage.member.config, error),
+            Err(_) => error,
+        };
+        let error = error.map(|error| lineage.agent.redact_error(advised(error)));
+        self.record(Event::Stopped { status, error, approvals })?;
+        self.site.flush().await
     }
 
-    /// Completes when the timeout or the time budget has passed.
-    fn time_up(&self) -> impl Future<Output = Error> + use<> {
-        let (clock, timeout, time) = (self.clock.clone(), self.agent.config.timeout, self.agent.config.budget.time);
-        let deadline = timeout.map(|timeout| clock.elapsed() + timeout.0);
-        let text = |span: Option<Span>| span.map(|span| span.to_string()).unwrap_or_default();
-        async move {
-            tokio::select! {
-                () = clock.reaches(time.map(|time| time.0)) => budget::spent("time", &format!("{} used", text(time))),
-                () = clock.reaches(deadline) => {
-                    Error::new(Code::Timeout, format!("the run did not end within {}", text(timeout)))
-                        .hint("raise `--timeout` or `agent.timeout`")
-                }
-            }
-        }
-    }
-
-    /// Takes a step. It is in the store after the next [`Self::flush`].
+    /// Takes a step. It is in the store after the next flush.
     pub fn record(&mut self, event: Event) -> Result<()> {
-        let record = Record::new(self.journal.seq, self.clock.elapsed(), event);
-        self.state.apply(&record)?;
-        self.journal.push(record);
-        Ok(())
-    }
-
-    pub async fn flush(&mut self) -> Result<()> {
-        self.journal.flush().await?.iter().for_each(|record| self.audience.tell(Update::Recorded(record)));
-        Ok(())
-    }
-
-    /// Warns once in a run about each topic.
-    pub fn warn(&mut self, topic: &str, message: impl FnOnce() -> String) -> Result<()> {
-        if self.state.warned.contains(topic) {
-            return Ok(());
-        }
-        self.record(Event::Warned { topic: topic.into(), message: message() })
-    }
-
-    /// Completes when a rate limit that all the project's runs share allows one more use.
-    pub fn take_turn(&self, name: &'static str, rate: Option<Rate>) -> impl Future<Output = Result<()>> + use<'a> {
-        let (agent, limited) = (self.agent, rate.map(|rate| (rate, self.halt.clone(), self.audience.clone())));
-        async move {
-            let Some((rate, halt, audience)) = limited else { return Ok(()) };
-            let name = format!("agent {name} {}", agent.owner.project);
-            while let Some(wait) = agent.store.take_rate(&name, rate).await? {
-                audience.tell(Update::Waiting(wait));
-                halt.run_until_cancelled(tokio::time::sleep(wait)).await.ok_or_else(cancelled)?;
-            }
-            Ok(())
-        }
+        self.site.record_in(Some(&mut self.state), event).map(drop)
     }
 }
 

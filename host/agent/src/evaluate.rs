@@ -6,22 +6,32 @@ use toolcell_models::{Failure, Reason, Stop};
 
 use crate::driver::Driver;
 use crate::state::State;
-use crate::{Event, Verdict};
+use crate::{Event, Signal, Verdict};
 
 impl Driver<'_> {
     pub(crate) fn evaluate(&mut self) -> Result<()> {
+        // Other agents held a part of the budget, and the answer may fit in the whole.
+        if self.had_share && self.state.step.as_ref().is_some_and(|it| it.stop == Stop::Length && it.results.is_empty())
+        {
+            self.needs_whole = true;
+            return self.record(Event::Evaluated(Verdict::Reject));
+        }
         let verdict = judge(&self.state);
+        let is_answer = matches!(verdict, Ok(Verdict::Answer));
         self.record(Event::Evaluated(verdict.clone().unwrap_or(Verdict::Reject)))?;
-        if self.state.report.output.as_ref().is_some_and(|output| output.trim().is_empty()) {
-            self.warn("empty", || "the model ended without an answer".into())?;
+        if is_answer && self.state.answer.as_ref().is_some_and(|output| output.trim().is_empty()) {
+            self.site.warn("empty", || "the model ended without an answer".into())?;
         }
         verdict.map(drop)
     }
 }
 
 fn judge(state: &State) -> Result<Verdict> {
+    if matches!(state.signal, Some(Signal::Transfer { .. })) {
+        return Ok(Verdict::Transfer);
+    }
     let Some(step) = state.step.as_ref().filter(|step| step.results.is_empty()) else { return Ok(Verdict::Continue) };
-    let (model, text) = (state.report.model.as_deref().unwrap_or_default(), step.turn.text());
+    let (model, text) = (state.model.as_str(), step.turn.text());
     let fail = |kind: &str, message, hint| {
         Err(Error { kind: Some(kind.into()), ..Error::new(Code::Model, message).hint(hint) })
     };

@@ -2,22 +2,30 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use toolcell_core::text::one_line;
 use toolcell_core::{Code, Error, Result, crash_point};
 use toolcell_store::runs::{self, Owner};
 use toolcell_store::{Lock, Statement, Store, now};
 
-use crate::{Event, Record};
+use crate::sink::Audience;
+use crate::{Event, Record, Update};
 
+/// All the agents of a run write to one.
 pub(crate) struct Journal {
     store: Store,
     /// The run's number in the store.
     pub run: i64,
-    /// The place of the next event.
-    pub seq: u64,
-    unwritten: Vec<Record>,
-    with: Vec<Statement>,
+    pending: Mutex<Pending>,
+    /// Keeps batches in order.
+    writing: tokio::sync::Mutex<()>,
     _lock: Lock,
+}
+
+struct Pending {
+    seq: u64,
+    records: Vec<Record>,
+    with: Vec<Statement>,
 }
 
 /// The right to drive or delete a run.
@@ -29,41 +37,57 @@ pub(crate) async fn lock(store: &Store, owner: &Owner, id: &str) -> Result<Lock>
 }
 
 impl Record {
-    pub(crate) fn new(seq: u64, elapsed: Duration, event: Event) -> Self {
-        Self { seq, at: now().unsigned_abs(), elapsed_ms: elapsed.as_millis() as u64, event }
+    pub(crate) fn new(seq: u64, elapsed: Duration, frame: String, event: Event) -> Self {
+        Self { seq, at: now().unsigned_abs(), elapsed_ms: elapsed.as_millis() as u64, frame, event }
     }
 }
 
 impl Journal {
     pub fn new(store: &Store, lock: Lock, run: i64, seq: u64) -> Self {
-        Self { store: store.clone(), run, seq, unwritten: Vec::new(), with: Vec::new(), _lock: lock }
+        let pending = Mutex::new(Pending { seq, records: Vec::new(), with: Vec::new() });
+        Self { store: store.clone(), run, pending, writing: Default::default(), _lock: lock }
     }
 
-    pub fn push(&mut self, record: Record) {
-        self.seq += 1;
-        self.unwritten.push(record);
+    /// The place of the next event.
+    pub fn seq(&self) -> u64 {
+        self.pending.lock().seq
+    }
+
+    pub fn push(&self, record: Record) {
+        let mut pending = self.pending.lock();
+        pending.seq += 1;
+        pending.records.push(record);
     }
 
     /// Adds a statement to the next batch.
-    pub fn with(&mut self, statement: Statement) {
-        self.with.push(statement);
+    pub fn with(&self, statement: Statement) {
+        self.pending.lock().with.push(statement);
     }
 
-    /// Writes what has gathered, and returns it. After a failure it is still there for another try.
+    /// Writes what has gathered, and then tells of it. After a failure it is still there for another try.
     ///
     /// There is no fsync: the gate's, before an effect, covers every earlier write.
-    pub async fn flush(&mut self) -> Result<Vec<Record>> {
-        if self.unwritten.is_empty() {
-            return Ok(Vec::new());
+    pub async fn flush(&self, audience: &Audience) -> Result<()> {
+        let _turn = self.writing.lock().await;
+        let (batch, events, statements) = {
+            let Pending { records, with, .. } = &*self.pending.lock();
+            let events = records.iter().map(|record| runs::append(self.run, record.seq, record));
+            (events.chain(with.iter().cloned().map(Ok)).collect::<Result<Vec<_>>>()?, records.len(), with.len())
+        };
+        if events == 0 {
+            return Ok(());
         }
-        let events = self.unwritten.iter().map(|record| runs::append(self.run, record.seq, record));
-        let batch = events.chain(self.with.iter().cloned().map(Ok)).collect::<Result<_>>()?;
         crash_point();
         if !self.store.apply(batch).await? {
             return Err(Error::new(Code::Conflict, "another process has taken the run over or deleted it"));
         }
         crash_point();
-        self.with.clear();
-        Ok(std::mem::take(&mut self.unwritten))
+        let written: Vec<_> = {
+            let mut pending = self.pending.lock();
+            pending.with.drain(..statements);
+            pending.records.drain(..events).collect()
+        };
+        written.iter().for_each(|record| audience.tell(Update::Recorded(record)));
+        Ok(())
     }
 }

@@ -1,10 +1,11 @@
-//! Observe: fits the prompt to the window, and checks that the request can be paid for.
+//! Observe: puts the prompt together, within the model's window.
 
+use toolcell_core::config::agent::Moment;
 use toolcell_core::{Error, Result};
-use toolcell_models::{Failure, Reason};
+use toolcell_models::{Client, Failure, Reason};
 
 use crate::driver::Driver;
-use crate::{Event, budget, guard};
+use crate::{Draft, Event, Planner, Prompt, guard};
 
 /// The room kept for the reply, when no output limit is set.
 const REPLY_TOKENS: u64 = 16_384;
@@ -14,54 +15,67 @@ const ASSUMED_WINDOW: u64 = 4_000_000;
 const MAX_OVERFLOWS: u32 = 8;
 
 impl Driver<'_> {
-    pub(crate) fn observe(&mut self) -> Result<()> {
-        self.guard_context()?;
-        let budget = &self.agent.config.budget;
-        let max_output_tokens = budget::allow_request(budget, &self.state, self.agent.models())?;
-        for meter in budget::meters(budget, &self.state) {
-            if meter.used > 0.0 && meter.used >= meter.limit * budget.warn_at {
-                self.warn(meter.name, || {
-                    format!("the run has used {} in its `{}` budget", meter.reading(), meter.name)
-                })?;
-            }
+    /// The context, then the planner, then the hooks. `None` stands for the transcript as it is.
+    pub(crate) async fn observe(&mut self, client: &Client, planner: Option<&dyn Planner>) -> Result<Option<Prompt>> {
+        let (site, config) = (self.site, &self.site.lineage.config.context);
+        let known = config.window.map(u64::from).or(client.info().window);
+        let window = known.into_iter().chain(self.learned_window).min().unwrap_or(ASSUMED_WINDOW);
+        let mut draft = Draft { driver: self, window, prompt: None };
+        site.lineage.context().assemble(&mut draft).await?;
+        let mut prompt = draft.prompt;
+        self.tell_context().await?;
+
+        if let Some(planner) = planner {
+            planner.prompt(&self.situation(), prompt.get_or_insert_with(|| Prompt::of(&self.state)));
         }
-        self.record(Event::Requested { estimated_tokens: self.state.estimate(), max_output_tokens })
+        if !site.lineage.hooks(Moment::BeforeModel).is_empty() {
+            site.before_model(prompt.get_or_insert_with(|| Prompt::of(&self.state))).await?;
+        }
+        let prompt = prompt.filter(|prompt| !prompt.is_plain(&self.state)).map(Prompt::repaired);
+        let system = prompt.as_ref().map_or(&self.state.setup.system, |prompt| &prompt.system);
+        if *system != self.told_system {
+            site.notify(Moment::SystemPrompt, |hook| hook.on_system_prompt(site, system.as_deref())).await?;
+            self.told_system = system.clone();
+        }
+        match prompt.as_ref().map_or_else(|| self.state.estimate(), Prompt::tokens) {
+            estimate if estimate > window && config.guard => {
+                let message = format!("the prompt needs about {estimate} tokens, and the window has {window}");
+                let mut failure = Failure::new(Reason::ContextOverflow, message);
+                failure.model = client.info().name.clone();
+                Err(failure.into())
+            }
+            _ => Ok(prompt),
+        }
     }
 
-    fn guard_context(&mut self) -> Result<()> {
-        let (context, model) = (&self.agent.config.context, self.agent.client.info());
-        if !context.guard {
+    /// The tokens of `window` that a prompt may take.
+    pub(crate) fn room(&self, window: u64) -> u64 {
+        window - self.state.setup.settings.max_output_tokens.unwrap_or(REPLY_TOKENS).min(window / 4)
+    }
+
+    pub(crate) fn fit(&mut self, window: u64) -> Result<()> {
+        if !self.site.lineage.config.context.guard {
             return Ok(());
         }
         guard::shed_media(&self.state.transcript).map_or(Ok(()), |pruning| self.record(Event::Pruned(pruning)))?;
-        let known = context.window.map(u64::from).or(model.window);
-        let window = known.into_iter().chain(self.learned_window).min().unwrap_or(ASSUMED_WINDOW);
-        let limit = window - self.state.setup.settings.max_output_tokens.unwrap_or(REPLY_TOKENS).min(window / 4);
-        let estimate = self.state.estimate();
+        let (limit, estimate) = (self.room(window), self.state.estimate());
         if estimate > limit / 5 * 4 {
-            self.warn("context", || format!("the prompt takes about {estimate} of the model's {window} tokens"))?;
+            self.site
+                .warn("context", || format!("the prompt takes about {estimate} of the model's {window} tokens"))?;
         }
         if estimate > limit {
             // Going well below the limit makes pruning rare, and each one costs the provider's prompt cache.
             let room = limit.saturating_sub(self.state.overhead());
             self.prune(room / 4 * 3, room)?;
         }
-        match self.state.estimate() {
-            estimate if estimate > window => {
-                let message = format!("the prompt needs about {estimate} tokens, and the window has {window}");
-                let mut failure = Failure::new(Reason::ContextOverflow, message);
-                failure.model = model.name.clone();
-                Err(failure.into())
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     /// Makes room after a provider refused the prompt as too long, or gives the error that ends the run.
     pub(crate) fn recover(&mut self, failure: Failure) -> Result<()> {
         self.overflows += 1;
         if failure.reason != Reason::ContextOverflow
-            || !self.agent.config.context.guard
+            || !self.site.lineage.config.context.guard
             || self.overflows > MAX_OVERFLOWS
         {
             return Err(failure.into());

@@ -13,6 +13,8 @@ const MAX_LABEL_BYTES: usize = 1024;
 /// An error keeps this much even under a lower cap, since the model needs it to go on.
 const MIN_ERROR_BYTES: usize = 1024;
 
+const CUT: &str = "[Truncated:";
+
 pub(crate) const REMOVED: &str = "[This result was removed to fit the context window.]";
 
 /// The result or the error, within `max_text` bytes, and then what the tool was refused.
@@ -39,6 +41,11 @@ fn list(headline: &str, items: &[impl std::fmt::Display]) -> Option<Part> {
 /// What the context guard leaves of a result.
 pub(crate) fn shorten(parts: Vec<Part>, keep: usize) -> Vec<Part> {
     if keep == 0 { vec![Part::text(REMOVED)] } else { cap(parts, keep, 0) }
+}
+
+/// Whether some of a result was left out.
+pub(crate) fn is_cut(parts: &[Part]) -> bool {
+    parts.iter().any(|part| matches!(part, Part::Text { text } if text.starts_with(CUT)))
 }
 
 /// The text of a part, if it has any.
@@ -82,7 +89,7 @@ fn cap(parts: Vec<Part>, mut text_room: usize, mut media_room: usize) -> Vec<Par
         kept.push(part);
     }
     if cut > 0 {
-        kept.push(Part::text(format!("[Truncated: {cut} more bytes were left out. Ask for a smaller piece.]")));
+        kept.push(Part::text(format!("{CUT} {cut} more bytes were left out. Ask for a smaller piece.]")));
     }
     kept
 }

@@ -1,15 +1,17 @@
 //! A stored run, for reading.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Code, Error, Result};
-use toolcell_models::Request;
+use toolcell_models::{Request, Tools};
 use toolcell_store::Store;
 use toolcell_store::runs::{Owner, RunRef};
 
 use crate::event::FORMAT;
-use crate::state::State;
-use crate::{Event, Record, Report, Start, Status, journal, session};
+use crate::tree::Tree;
+use crate::{Event, Prompt, Record, Report, Start, Status, journal, session};
 
 /// A run's journal as it stood when it was opened.
 pub struct Run {
@@ -28,7 +30,7 @@ impl Run {
     pub async fn load(store: &Store, owner: &Owner, name: RunRef) -> Result<Self> {
         // Looked at first, so that a run that ends meanwhile is not taken for a dead one.
         let driven = store.is_driven(owner, &name.id).await?;
-        let records = read(store, name.number).await.map_err(|error| error.at(format_args!("run `{}`", name.id)))?;
+        let records = read(store, name.number, 0).await.map_err(|error| error.at(format_args!("run `{}`", name.id)))?;
         if !matches!(records.first(), Some(Record { event: Event::Started(_), .. })) {
             return Err(not_found(&name.id));
         }
@@ -60,12 +62,13 @@ impl Run {
 
     /// How it has gone so far.
     pub fn report(&self) -> Result<Report> {
-        let mut state = State::new(&self.name.id, Vec::new());
-        self.records.iter().try_for_each(|record| state.apply(record))?;
-        if state.report.status == Status::Running && !self.driven {
-            state.report.status = Status::Interrupted;
+        let mut tree = Tree::new(&self.name.id, Vec::new());
+        self.records.iter().try_for_each(|record| tree.apply(record))?;
+        let mut report = tree.totals.report;
+        if report.status == Status::Running && !self.driven {
+            report.status = Status::Interrupted;
         }
-        Ok(state.report)
+        Ok(report)
     }
 
     /// Goes through the records. With each `requested` comes the request, and the model that got it last.
@@ -74,33 +77,52 @@ impl Run {
         store: &Store,
         mut visit: impl FnMut(&Record, Option<(Request<'_>, &str)>) -> Result<()>,
     ) -> Result<()> {
-        let mut state = self.initial(store).await?;
+        let mut tree = self.initial(store).await?;
+        // Each agent's last changed prompt, and whether its request is still to come.
+        let mut changed: HashMap<&str, (Prompt, bool)> = HashMap::new();
         for (position, record) in self.records.iter().enumerate() {
-            state.apply(record)?;
-            let model = || match self.records.get(position + 1).map(|next| &next.event) {
+            tree.apply(record)?;
+            let (frame, state) = (record.frame.as_str(), tree.state(&record.frame)?);
+            if let Event::Assembled(change) = &record.event {
+                let last = changed.remove(frame).map(|(prompt, _)| prompt);
+                changed.insert(frame, (change.apply(state, last), true));
+            }
+            if !matches!(record.event, Event::Requested { .. }) {
+                visit(record, None)?;
+                continue;
+            }
+            let model = match self.records[position + 1..].iter().find(|next| next.frame == frame).map(|it| &it.event) {
                 Some(Event::Replied { reply, .. }) => &reply.model,
+                Some(Event::Withheld(charge)) => &charge.model,
                 Some(Event::ModelFailed { failure }) => &failure.model,
                 _ => state.setup.models.first().map_or("", String::as_str),
             };
-            visit(record, matches!(record.event, Event::Requested { .. }).then(|| (state.request(), model())))?;
+            match changed.get_mut(frame) {
+                Some((prompt, due @ true)) => {
+                    *due = false;
+                    let tools = Tools::new(prompt.tools.iter().cloned());
+                    visit(record, Some((prompt.request(&tools, state.capped(prompt.settings)), model)))?;
+                }
+                _ => visit(record, Some((state.request(), model)))?,
+            }
         }
         Ok(())
     }
 
-    pub(crate) async fn state(&self, store: &Store) -> Result<State> {
-        let mut state = self.initial(store).await?;
-        self.records.iter().try_for_each(|record| state.apply(record))?;
-        Ok(state)
+    pub(crate) async fn tree(&self, store: &Store) -> Result<Tree> {
+        let mut tree = self.initial(store).await?;
+        self.records.iter().try_for_each(|record| tree.apply(record))?;
+        Ok(tree)
     }
 
-    async fn initial(&self, store: &Store) -> Result<State> {
-        Ok(State::new(&self.name.id, session::restore(store, &self.start().earlier).await?))
+    async fn initial(&self, store: &Store) -> Result<Tree> {
+        Ok(Tree::new(&self.name.id, session::restore(store, &self.start().earlier).await?))
     }
 }
 
-/// A run's records, or none if it has been deleted.
-pub(crate) async fn read(store: &Store, number: i64) -> Result<Vec<Record>> {
-    let events: Vec<Value> = store.events(number, 0).await?;
+/// A run's records from `seq` on, or none if it has been deleted.
+pub(crate) async fn read(store: &Store, number: i64, seq: u64) -> Result<Vec<Record>> {
+    let events: Vec<Value> = store.events(number, seq).await?;
     if events.first().and_then(|first| first["format"].as_u64()).is_some_and(|format| format > FORMAT.into()) {
         return Err(Error::new(Code::Storage, "the run was written by a newer toolcell").hint("upgrade toolcell"));
     }
@@ -111,7 +133,7 @@ pub(crate) async fn read(store: &Store, number: i64) -> Result<Vec<Record>> {
     events.into_iter().map(|event| serde_json::from_value(event).map_err(unreadable)).collect()
 }
 
-async fn find(store: &Store, owner: &Owner, id: &str) -> Result<RunRef> {
+pub(crate) async fn find(store: &Store, owner: &Owner, id: &str) -> Result<RunRef> {
     store.find_run(owner, id).await?.ok_or_else(|| not_found(id))
 }
 

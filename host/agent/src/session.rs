@@ -25,7 +25,7 @@ pub(crate) async fn recall(store: &Store, owner: &Owner, session: &str, limits: 
     let (mut messages_left, mut tokens_left) = (limits.messages, limits.tokens);
     let (mut history, mut newest_first) = (History::default(), Vec::new());
     for run in store.turns(owner, session, u32::try_from(limits.messages).unwrap_or(u32::MAX)).await? {
-        let records = run::read(store, run.number).await?;
+        let records = run::read(store, run.number, 0).await?;
         let (mut turn, problems) = turn(&records)?;
         let tokens = |turn: &[Message]| turn.iter().map(estimate).sum::<u64>();
         let fits = |turn: &[Message]| turn.len() <= messages_left && tokens(turn) <= tokens_left;
@@ -50,7 +50,7 @@ pub(crate) async fn recall(store: &Store, owner: &Owner, session: &str, limits: 
 pub(crate) async fn restore(store: &Store, turns: &[Earlier]) -> Result<Vec<Message>> {
     let mut messages = Vec::new();
     for earlier in turns {
-        let mut records = run::read(store, earlier.run).await?;
+        let mut records = run::read(store, earlier.run, 0).await?;
         records.truncate(usize::try_from(earlier.events).unwrap_or(usize::MAX));
         let (turn, _) = turn(&records)?;
         messages.extend(if earlier.brief { shorten(turn) } else { turn });
@@ -58,10 +58,11 @@ pub(crate) async fn restore(store: &Store, turns: &[Earlier]) -> Result<Vec<Mess
     Ok(messages)
 }
 
-/// A run's own messages. What its guard pruned is back, since the next model may have the room.
+/// The messages of a run's root. What its guard pruned is back, since the next model may have the room.
 fn turn(records: &[Record]) -> Result<(Vec<Message>, Vec<String>)> {
     let mut state = State::default();
-    let mut said = records.iter().filter(|record| !matches!(record.event, Event::Pruned(_) | Event::Configured(_)));
+    let is_said = |event: &Event| !matches!(event, Event::Pruned(_) | Event::Configured(_) | Event::Brought { .. });
+    let mut said = records.iter().filter(|record| record.frame.is_empty() && is_said(&record.event));
     said.try_for_each(|record| state.apply(record))?;
     let mut messages = state.into_turn();
     messages.iter_mut().for_each(Message::forget_reasoning);

@@ -4,25 +4,38 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use toolcell_core::text::harmless_json;
-use toolcell_core::{Error, Notice, Result};
-use toolcell_models::ToolCall;
+use toolcell_core::{Error, Notice, Observer, Result};
+use toolcell_models::{Delta, Event as Attempt, ToolCall};
 
-use crate::{Phase, Record};
+use crate::{Agent, Followed, Live, Phase, Record};
 
 /// Something that happens in a run. Its text is the model's or a tool's: make it harmless before showing it.
 #[derive(Clone, Copy, Debug)]
 pub enum Update<'a> {
     /// An event is now in the journal. The other updates are not kept.
     Recorded(&'a Record),
-    /// A piece of a reply, or a failed attempt at one.
+    /// A piece of a reply, or a failed attempt at one, by an agent whose answer would be the run's.
     Model(toolcell_models::Event<'a>),
+    /// The same by any other agent of the tree.
+    Aside {
+        /// Its place, as in [`Record::frame`].
+        frame: &'a str,
+        /// What happened.
+        event: toolcell_models::Event<'a>,
+    },
+    /// A call is about to run.
     ToolStarted(&'a ToolCall),
+    /// A running tool has something to say.
     Notice {
+        /// The tool's name.
         tool: &'a str,
+        /// A log line or its progress.
         notice: &'a Notice,
     },
     /// A rate limit holds the run up.
@@ -31,12 +44,59 @@ pub enum Update<'a> {
 
 /// Hears runs. It is called from inside the loop, so it should be quick.
 pub trait Sink: Send + Sync {
+    /// Takes one update.
     fn update(&self, run_id: &str, update: Update<'_>);
 }
 
 impl<F: Fn(&str, Update<'_>) + Send + Sync> Sink for F {
     fn update(&self, run_id: &str, update: Update<'_>) {
         self(run_id, update);
+    }
+}
+
+/// The sinks and followers of one run.
+pub(crate) struct Audience {
+    run_id: String,
+    sinks: Vec<Arc<dyn Sink>>,
+    /// With the run's key there.
+    live: Option<(Live, String)>,
+    /// How many records the run has in the store.
+    stored: AtomicU64,
+}
+
+impl Audience {
+    pub fn new(agent: &Agent, run_id: &str, own: Vec<Arc<dyn Sink>>, stored: u64) -> Self {
+        let live = agent.live.clone().map(|live| (live, Live::key(&agent.owner, run_id)));
+        Self { run_id: run_id.into(), sinks: [agent.sinks.clone(), own].concat(), live, stored: stored.into() }
+    }
+
+    pub fn tell(&self, update: Update<'_>) {
+        if let (Update::Recorded(record), Some((live, key))) = (update, &self.live) {
+            self.stored.store(record.seq + 1, Ordering::Relaxed);
+            live.send(key, record.seq, || Followed::Record(Arc::new(record.clone())));
+        }
+        self.sinks.iter().for_each(|sink| sink.update(&self.run_id, update));
+    }
+
+    /// `answer` is whether the answer of the agent in `frame` would be the run's.
+    pub fn stream(&self, frame: &str, answer: bool, event: Attempt<'_>) {
+        if let Some((live, key)) = &self.live {
+            let after = self.stored.load(Ordering::Relaxed);
+            match event {
+                Attempt::Delta(Delta::Text(text)) => {
+                    live.send(key, after, || Followed::Text { frame: frame.into(), text: text.into(), answer });
+                }
+                Attempt::Discarded(_) => live.send(key, after, || Followed::Discarded { frame: frame.into() }),
+                _ => {}
+            }
+        }
+        self.tell(if answer { Update::Model(event) } else { Update::Aside { frame, event } });
+    }
+}
+
+impl Observer for Audience {
+    fn notice(&self, tool: &str, notice: Notice) {
+        self.tell(Update::Notice { tool, notice: &notice });
     }
 }
 

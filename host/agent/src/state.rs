@@ -1,32 +1,56 @@
-//! The fold of a run's events. Every decision of the loop is made from it.
+//! The fold of one agent's events. Every decision of its loop is made from it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use toolcell_core::{Error, Result};
-use toolcell_models::{Failure, Message, OutputSchema, Request, Settings, Spend, Stop, ToolCall, Tools, Turn};
+use serde_json::Value;
+use toolcell_core::{Error, Part, Result};
+use toolcell_models::{Message, OutputSchema, Request, Settings, Stop, ToolCall, Tools, Turn};
 
-use crate::budget::Used;
-use crate::repair::is_empty;
-use crate::transcript::{Transcript, estimate_json, estimate_text};
-use crate::{CallSummary, Event, Phase, Record, Report, Setup, Status, ToolEnd, Verdict};
+use crate::repair::{is_empty, repair};
+use crate::transcript::{Transcript, estimate_setup};
+use crate::tree::{Frames, name_in};
+use crate::{Entry, Event, Link, Phase, Record, Sees, Setup, Signal, ToolEnd, Verdict, fence};
 
 #[derive(Default)]
 pub(crate) struct State {
     /// The phase that comes next.
     pub next: Phase,
-    pub nonce: String,
     pub setup: Setup,
     pub schema: Option<Arc<OutputSchema>>,
     pub transcript: Transcript,
     pub step: Option<Step>,
-    /// What the budget has been charged.
-    pub used: Used,
-    pub warned: HashSet<String>,
     pub reasked: bool,
     /// The output limit that the budget put on the latest request.
     pub output_cap: Option<u64>,
-    pub report: Report,
+    /// The `provider/model` that replied last.
+    pub model: String,
+    /// The replies that were not rejected.
+    pub rounds: usize,
+    /// The run's working time when this agent started.
+    pub began_ms: u64,
+    /// Its prompt has passed the hooks and guardrails.
+    pub admitted: bool,
+    /// The backgrounds that have been asked, and those that have kept the answer.
+    pub brought: HashSet<String>,
+    pub kept: HashSet<String>,
+    /// What backgrounds added to the system prompt.
+    pub briefing: Vec<String>,
+    /// The planner has given way to the model's own tool calls.
+    pub fell_back: bool,
+    pub signal: Option<Signal>,
+    pub route: Option<String>,
+    /// What a remote agent needs to go on.
+    pub saved: Option<Value>,
+    pub answer: Option<String>,
+    pub structured: Option<Value>,
+    pub answered_by: Option<String>,
+    /// A child that has handed its answer to its parent.
+    pub left: bool,
+    /// The messages of the history that the caller gave, which come last in it.
+    pub given: usize,
+    /// The first parts of the question are what backgrounds brought.
+    background_parts: usize,
     tools: Arc<Tools>,
     /// The history, until the first event puts it in the transcript.
     history: Vec<Message>,
@@ -44,24 +68,71 @@ pub(crate) struct Step {
     pub stop: Stop,
     /// One for each call.
     pub results: Vec<Option<Message>>,
+    /// One for each call, if they are a plan.
+    pub links: Vec<Link>,
+    /// The calls that hooks have passed, with the arguments that they changed.
+    pub cleared: HashMap<usize, Option<Value>>,
 }
 
 impl State {
     /// The state before a run's first event.
-    pub fn new(run_id: &str, history: Vec<Message>) -> Self {
-        Self { history, report: Report { run_id: run_id.into(), ..Report::default() }, ..Self::default() }
+    pub fn new(history: Vec<Message>) -> Self {
+        Self { history, ..Self::default() }
+    }
+
+    /// The state of a child before its first event. What it takes from other agents is stored once, with them.
+    pub fn child(&self, entry: &Entry, frames: &Frames) -> Self {
+        let history = match &entry.sees {
+            Sees::Nothing => Vec::new(),
+            Sees::History => self.transcript.history().to_vec(),
+            Sees::Parent => self.conversation(),
+            Sees::Sibling(frame) => frames.get(frame).map(Self::conversation).unwrap_or_default(),
+        };
+        let mut child = Self { schema: self.schema.clone().filter(|_| entry.schema), ..Self::default() };
+        let mut content = Vec::new();
+        if entry.question {
+            content = self.transcript.question_parts().to_vec();
+            child.background_parts = self.background_parts;
+        }
+        if entry.question || matches!(entry.sees, Sees::Sibling(_)) {
+            child.briefing.clone_from(&self.briefing);
+        }
+        for frame in &entry.answers {
+            let answer = frames.get(frame).and_then(|state| state.answer.as_deref()).filter(|it| !it.trim().is_empty());
+            content.extend(answer.map(|text| Part::text(fence("answer", name_in(frame).unwrap_or_default(), text))));
+        }
+        child.transcript = Transcript::new(history, Message::User { content });
+        child
+    }
+
+    /// All that has been said, less a reply whose calls are still running.
+    fn conversation(&self) -> Vec<Message> {
+        let messages = self.transcript.messages();
+        let open = self.step.as_ref().is_some_and(|step| !step.results.is_empty());
+        let mut messages = messages[..messages.len().saturating_sub(open.into())].to_vec();
+        messages.iter_mut().for_each(Message::forget_reasoning);
+        repair(messages).0
+    }
+
+    /// What the agent was asked, without what backgrounds brought.
+    pub fn prompt(&self) -> &[Part] {
+        self.transcript.question_parts().get(self.background_parts..).unwrap_or_default()
     }
 
     /// The request for the transcript as it stands.
     pub fn request(&self) -> Request<'_> {
-        let usual = self.setup.settings;
         Request {
             system: self.setup.system.as_deref(),
             tools: &self.tools,
-            settings: Settings { max_output_tokens: self.output_cap.or(usual.max_output_tokens), ..usual },
+            settings: self.capped(self.setup.settings),
             output: self.schema.as_deref(),
             ..Request::new(self.transcript.messages())
         }
+    }
+
+    /// `usual`, within what the budget left for the latest request.
+    pub fn capped(&self, usual: Settings) -> Settings {
+        Settings { max_output_tokens: self.output_cap.or(usual.max_output_tokens), ..usual }
     }
 
     /// The input tokens of that request.
@@ -81,94 +152,114 @@ impl State {
     }
 
     pub fn apply(&mut self, record: &Record) -> Result<()> {
-        self.report.duration_ms = record.elapsed_ms;
-        let unanswered = &mut self.report.unanswered_requests;
-        match record.event {
-            Event::Requested { .. } => *unanswered += 1,
-            Event::Replied { .. } | Event::ModelFailed { .. } => *unanswered = unanswered.saturating_sub(1),
-            _ => {}
-        }
         match &record.event {
             Event::Started(start) => {
                 let history = [std::mem::take(&mut self.history), start.history.clone()].concat();
                 self.transcript = Transcript::new(history, Message::User { content: start.prompt.clone() });
                 self.schema = start.schema.clone().map(OutputSchema::new).transpose()?.map(Arc::new);
-                (self.nonce, self.report.session) = (start.nonce.clone(), start.session.clone());
-                self.next = Phase::Observe;
+                (self.given, self.answered_by, self.next) = (start.history.len(), start.agent.clone(), Phase::Observe);
             }
-            Event::Resumed => {
-                (self.report.status, self.report.error, self.report.approvals) = (Status::Running, None, Vec::new());
-                // The limits may have changed since the request was put together.
-                if self.next == Phase::Plan {
-                    self.next = Phase::Observe;
+            Event::Entered(entry) => {
+                self.transcript.reword(|_, question| question.extend(entry.message.iter().map(Part::text)));
+                (self.began_ms, self.next) = (record.elapsed_ms, Phase::Observe);
+                self.answered_by = record.agent().map(Into::into);
+            }
+            Event::Admitted { prompt, history } => self.admit(prompt.as_deref(), history.as_deref()),
+            Event::Brought { name, brought } => {
+                self.brought.insert(name.clone());
+                self.briefing.extend(Some(brought.instructions.clone()).filter(|text| !text.is_empty()));
+                if !brought.text.is_empty() {
+                    let (at, part) = (self.background_parts, Part::text(fence("background", name, &brought.text)));
+                    self.transcript.reword(|_, question| question.insert(at.min(question.len()), part));
+                    self.background_parts += 1;
                 }
             }
+            Event::Kept { name, .. } => drop(self.kept.insert(name.clone())),
             Event::Configured(setup) => self.configure(setup),
-            Event::Warned { topic, message } => {
-                self.warned.insert(topic.clone());
-                self.report.warnings.push(message.clone());
-            }
             Event::Pruned(pruning) => {
                 let before = self.transcript.total().max(1);
                 self.transcript.prune(pruning);
                 self.undercount = (self.undercount as f64 * self.transcript.total() as f64 / before as f64) as u64;
             }
             Event::Requested { max_output_tokens, .. } => {
-                (self.output_cap, self.next) = (*max_output_tokens, Phase::Plan)
+                (self.output_cap, self.next, self.admitted) = (*max_output_tokens, Phase::Plan, true);
             }
-            Event::Replied { reply, cached, estimated } => {
+            Event::Replied { reply, .. } => {
                 if let Some(usage) = reply.usage {
                     self.undercount = usage.input_tokens.saturating_sub(self.fixed_tokens + self.transcript.total());
                 }
-                self.report.cycles += 1;
-                self.report.model = Some(reply.model.clone());
-                if !cached {
-                    self.report.model_calls += 1;
-                    self.report.add(reply.spend());
-                    self.used
-                        .add(estimated.unwrap_or(Spend { usage: reply.usage.unwrap_or_default(), cost: reply.cost }));
-                    reply.discarded.iter().for_each(|failure| self.used.add(failure.spend()));
-                }
-                if !is_empty(&reply.turn) {
-                    self.transcript.push(Message::Assistant(reply.turn.clone()));
-                }
-                let results: Vec<_> = reply.turn.tool_calls().map(|_| None).collect();
-                self.next = if results.is_empty() { Phase::Evaluate } else { Phase::Act };
-                self.step = Some(Step { seq: record.seq, turn: reply.turn.clone(), stop: reply.stop, results });
+                self.model.clone_from(&reply.model);
+                self.begin_step(record.seq, &reply.turn, reply.stop);
             }
-            Event::ModelFailed { failure } => self.fail(failure),
+            Event::Decided { turn, .. } => self.begin_step(record.seq, turn, Stop::End),
+            Event::Planned { links } => self.step.iter_mut().for_each(|step| step.links.clone_from(links)),
+            Event::ModelFailed { .. } => self.next = Phase::Observe,
+            Event::Cleared { index, arguments } => {
+                self.step.iter_mut().for_each(|step| drop(step.cleared.insert(*index, arguments.clone())));
+            }
             Event::ToolFinished(end) => self.finish_call(end)?,
             Event::Evaluated(verdict) => self.evaluate(verdict),
-            Event::Stopped { status, error, approvals } => {
-                (self.report.status, self.report.error, self.report.approvals) =
-                    (*status, error.clone(), approvals.clone());
+            Event::Routed { to } => self.route = Some(to.clone()),
+            Event::Saved { state } => self.saved = Some(state.clone()),
+            Event::Answered { text, by } => {
+                if !text.trim().is_empty() {
+                    self.transcript.push(Message::assistant(text));
+                }
+                self.answered_by = by.clone().or(self.answered_by.take());
+                self.conclude(text.clone());
             }
+            Event::Left => self.left = true,
+            Event::Resumed
+            | Event::Warned { .. }
+            | Event::Assembled(_)
+            | Event::Withheld(_)
+            | Event::Consulted { .. }
+            | Event::Blocked { .. }
+            | Event::Stopped { .. } => {}
         }
         Ok(())
+    }
+
+    fn admit(&mut self, prompt: Option<&[Part]>, history: Option<&[Message]>) {
+        self.admitted = true;
+        let (background, given) = (self.background_parts, self.given);
+        self.transcript.reword(|earlier, question| {
+            if let Some(prompt) = prompt {
+                question.truncate(background);
+                question.extend_from_slice(prompt);
+            }
+            if let Some(history) = history {
+                earlier.truncate(earlier.len().saturating_sub(given));
+                earlier.extend_from_slice(history);
+            }
+        });
     }
 
     fn configure(&mut self, setup: &Setup) {
         // The first setup comes before any reasoning, and a later one differs from what signed it.
         self.transcript.forget_reasoning();
-        let tools = setup.tools.iter().map(|tool| estimate_json(&(&tool.name, &tool.description, &tool.input_schema)));
-        self.fixed_tokens = setup.system.as_deref().map_or(0, estimate_text) + tools.sum::<u64>();
+        self.fixed_tokens = estimate_setup(setup.system.as_deref(), &setup.tools);
         self.tools = Arc::new(Tools::new(setup.tools.iter().cloned()));
         self.setup = setup.clone();
     }
 
-    fn fail(&mut self, failure: &Failure) {
-        self.report.add(failure.spend());
-        self.used.add(failure.spend());
-        self.next = Phase::Observe;
+    fn begin_step(&mut self, seq: u64, turn: &Turn, stop: Stop) {
+        if !is_empty(turn) {
+            self.transcript.push(Message::Assistant(turn.clone()));
+        }
+        let results: Vec<_> = turn.tool_calls().map(|_| None).collect();
+        self.next = if results.is_empty() { Phase::Evaluate } else { Phase::Act };
+        self.rounds += 1;
+        self.step = Some(Step { seq, turn: turn.clone(), stop, results, links: Vec::new(), cleared: HashMap::new() });
     }
 
     fn finish_call(&mut self, end: &ToolEnd) -> Result<()> {
         let unknown = || Error::storage("read the run", "a result in its journal has no call");
         let step = self.step.as_mut().ok_or_else(unknown)?;
         let call: &ToolCall = step.turn.tool_calls().nth(end.index).ok_or_else(unknown)?;
-        step.results[end.index] = Some(Message::tool(&call.id, end.content.clone(), end.error.is_some()));
-        self.report.tool_calls += 1;
-        self.report.calls.push(CallSummary::new(call, end));
+        let result = Some(Message::tool(&call.id, end.content.clone(), end.error.is_some()));
+        *step.results.get_mut(end.index).ok_or_else(unknown)? = result;
+        self.signal = self.signal.take().or_else(|| end.signal.clone());
         if step.results.iter().all(Option::is_some) {
             self.next = Phase::Evaluate;
         }
@@ -185,15 +276,22 @@ impl State {
                 self.transcript.push(message.clone());
                 self.reasked |= reask;
             }
-            Verdict::Answer => {
-                let text = turn.text();
-                self.report.structured = self.schema.as_ref().and_then(|schema| schema.check(&text).ok());
-                self.report.output = Some(self.report.structured.as_ref().map_or(text, ToString::to_string));
-                self.next = Phase::Finalize;
+            Verdict::Answer | Verdict::Transfer => self.conclude(turn.text()),
+            Verdict::Reject | Verdict::FallBack => {
+                if !is_empty(&turn) {
+                    self.transcript.pop_reply();
+                }
+                let rejected = matches!(verdict, Verdict::Reject);
+                (self.rounds, self.fell_back) =
+                    (self.rounds.saturating_sub(rejected.into()), self.fell_back || !rejected);
             }
-            Verdict::Reject if is_empty(&turn) => {}
-            Verdict::Reject => self.transcript.pop_reply(),
         }
+    }
+
+    fn conclude(&mut self, text: String) {
+        self.structured = self.schema.as_ref().and_then(|schema| schema.check(&text).ok());
+        self.answer = Some(self.structured.as_ref().map_or(text, ToString::to_string));
+        self.next = Phase::Finalize;
     }
 
     /// Results join the transcript in the order of their calls, whichever finished first.

@@ -1,9 +1,10 @@
 //! The messages of a run, each estimated once.
 
 use std::io;
+use std::sync::Arc;
 
 use serde::Serialize;
-use toolcell_core::Part;
+use toolcell_core::{Part, ToolInfo};
 use toolcell_models::{Block, Message, Turn};
 
 use crate::{Pruning, result};
@@ -51,6 +52,36 @@ impl Transcript {
 
     pub fn question(&self) -> usize {
         self.question
+    }
+
+    /// What came before the question.
+    pub fn history(&self) -> &[Message] {
+        &self.messages[..self.question]
+    }
+
+    pub fn question_parts(&self) -> &[Part] {
+        match self.messages.get(self.question) {
+            Some(Message::User { content }) => content,
+            _ => &[],
+        }
+    }
+
+    /// Changes the history and the question. Whatever follows them stays.
+    pub fn reword(&mut self, change: impl FnOnce(&mut Vec<Message>, &mut Vec<Part>)) {
+        let mut rest = self.messages.split_off(self.question).into_iter();
+        let mut content = if let Some(Message::User { content }) = rest.next() { content } else { Vec::new() };
+        change(&mut self.messages, &mut content);
+        *self = Self::new(std::mem::take(&mut self.messages), Message::User { content });
+        rest.for_each(|message| self.push(message));
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> u64 {
+        let attached = |message: &Message| match message {
+            Message::User { content } => content.iter().map(result::media_bytes).sum(),
+            _ => 0,
+        };
+        self.total * BYTES_PER_TOKEN + (self.media_bytes + self.messages.iter().map(attached).sum::<usize>()) as u64
     }
 
     /// The question and all after it.
@@ -134,11 +165,17 @@ pub(crate) fn estimate_turn(turn: &Turn) -> u64 {
     turn.blocks.iter().map(block).sum()
 }
 
-pub(crate) fn estimate_text(text: &str) -> u64 {
+/// Of the instructions and the tools.
+pub(crate) fn estimate_setup(system: Option<&str>, tools: &[Arc<ToolInfo>]) -> u64 {
+    let tools = tools.iter().map(|tool| estimate_json(&(&tool.name, &tool.description, &tool.input_schema)));
+    system.map_or(0, estimate_text) + tools.sum::<u64>()
+}
+
+fn estimate_text(text: &str) -> u64 {
     (text.len() as u64).div_ceil(BYTES_PER_TOKEN)
 }
 
-pub(crate) fn estimate_json(value: &impl Serialize) -> u64 {
+fn estimate_json(value: &impl Serialize) -> u64 {
     struct Count(u64);
 
     impl io::Write for Count {

@@ -125,8 +125,12 @@ impl Access {
                 globs.iter().for_each(|glob| access.guard(None, said(key, glob)));
             }
         }
-        for reach in config.agent.reach() {
-            access.grant(format!("the agent may {reach}"));
+        for (name, agent) in config.all_agents() {
+            agent.reach().iter().for_each(|reach| access.grant(format!("the agent may {reach}")));
+            // A named agent may be removed with its guards, as a section may.
+            let (table, who) = (name.map(|name| format!("agents.{name}")), name.unwrap_or("agent"));
+            agent.guards().iter().for_each(|guard| access.guard(table.as_deref(), format!("`{who}` {guard}")));
+            access.sections.extend(table);
         }
         config.memory.reach().into_iter().for_each(|reach| access.grant(reach));
         config.server.reach(dotenv).iter().for_each(|reach| access.grant(format!("the server may {reach}")));

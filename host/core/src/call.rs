@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::text::one_line;
-use crate::{Approver, Denial, Effect, Identity, Output, Result};
+use crate::{Approver, Denial, Effect, Error, Identity, Output, Result};
 
 /// A tool as callers and models see it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,10 +53,28 @@ pub struct Call {
     pub yes: bool,
     /// Lists the effects and has none.
     pub dry_run: bool,
+    /// What the calling agent adds to the policy. A toolbox that asks nobody must refuse a call that needs a yes.
+    pub restraint: Option<Box<Restraint>>,
     pub approver: Option<Arc<dyn Approver>>,
     pub observer: Option<Arc<dyn Observer>>,
     /// Stops the cell and waits for the outcome. Dropping the call's future stops it too.
     pub cancel: Option<Cancel>,
+}
+
+/// How an agent's own policy or hooks hold a call back. None of these can allow anything.
+#[derive(Clone, Debug)]
+pub enum Restraint {
+    /// The call fails with this error.
+    Refuse(Error),
+    /// A person is asked before it starts, as for `policy.confirm`.
+    Confirm {
+        /// The agent whose policy says so.
+        agent: String,
+        /// The glob that matched.
+        glob: String,
+    },
+    /// `policy.approve` does not answer for it.
+    Unapproved,
 }
 
 impl Call {
@@ -73,6 +91,7 @@ impl Call {
             run_id: None,
             yes: false,
             dry_run: false,
+            restraint: None,
             approver: None,
             observer: None,
             cancel: None,
@@ -256,4 +275,9 @@ pub trait Toolbox: Send + Sync {
     async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>>;
 
     async fn call(&self, call: Call) -> Outcome;
+
+    /// Puts a call on the record that its caller refused to make. A toolbox that wraps another passes this on.
+    async fn refuse(&self, _call: Call, error: Error) -> Outcome {
+        Outcome::new(String::new(), Err(error))
+    }
 }

@@ -159,8 +159,14 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// In place of `users` or `groups`, for a rule in an agent's own policy.
+    pub const OF_AGENT: &str = "agents";
+
     /// The way to its key from the top of the file.
     pub fn keys(&self) -> Vec<&str> {
+        if let Some((Self::OF_AGENT, name)) = &self.table {
+            return vec![name, "policy", self.key];
+        }
         let table = self.table.iter().flat_map(|(kind, name)| [kind, name.as_str()]);
         ["policy"].into_iter().chain(table).chain([self.key]).collect()
     }

@@ -56,6 +56,10 @@ impl Toolbox for Caller {
     async fn call(&self, call: Call) -> Outcome {
         self.gate.call(Call { caller: self.caller.clone(), identity: self.identity.clone(), ..call }).await
     }
+
+    async fn refuse(&self, call: Call, error: Error) -> Outcome {
+        self.gate.refuse(Call { caller: self.caller.clone(), identity: self.identity.clone(), ..call }, error).await
+    }
 }
 
 impl Gate {

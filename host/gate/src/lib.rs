@@ -24,6 +24,7 @@ mod provider;
 mod reload;
 mod remote;
 mod requests;
+mod restraint;
 mod undo;
 mod workers;
 
@@ -153,6 +154,10 @@ impl Gate {
 impl Toolbox for Gate {
     async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>> {
         self.tools_for(None).await
+    }
+
+    async fn refuse(&self, call: Call, error: Error) -> Outcome {
+        self.call(Call { restraint: Some(Box::new(toolcell_core::Restraint::Refuse(error))), ..call }).await
     }
 
     async fn call(&self, mut call: Call) -> Outcome {

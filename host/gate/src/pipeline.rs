@@ -114,7 +114,12 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
 
 /// Find tool → policy → validate arguments.
 async fn admit(gate: &Gate, call: &Call, json: &str, entry: &mut Entry) -> Result<(Arc<Tool>, Bound)> {
-    let tool = gate.find(&call.tool, call.identity.as_deref()).await?;
+    if let Some(toolcell_core::Restraint::Refuse(error)) = call.restraint.as_deref() {
+        entry.decisions.push(error.message.clone());
+        return Err(error.clone());
+    }
+    let tool =
+        crate::restraint::restrained(gate.find(&call.tool, call.identity.as_deref()).await?, call.restraint.as_deref());
     entry.component = Some(tool.granted.component.digest());
     if tool.verdict.is_denied() {
         entry.decisions.push(tool.verdict.rule());

@@ -13,7 +13,7 @@ use toolcell_models::{MAX_ATTACHMENT, attachment};
 
 use super::console::Console;
 use super::piped::{self, Need};
-use super::setup::{self, Options, Overrides, Runner};
+use super::setup::{self, Options, Runner};
 use crate::Exit;
 use crate::commands::read_input;
 use crate::context::{Context, on_interrupt};
@@ -51,8 +51,8 @@ pub struct ResumeArgs {
 }
 
 pub async fn ask(context: &Context, args: Args) -> Result<Exit> {
-    let project = setup::project(context, args.options.overrides.standalone).await?;
-    let runner = Runner::open(context, project, &args.options).await?;
+    let project = setup::project(context, args.options.standalone).await?;
+    let runner = Runner::open(context, project, &args.options, None).await?;
     let schema = args.schema.as_deref().map(schema).transpose()?;
     let mut prompt = attachments(&args.attach)?;
     prompt.extend(text(&args.prompt, runner.timeout).await?);
@@ -60,7 +60,7 @@ pub async fn ask(context: &Context, args: Args) -> Result<Exit> {
         return Err(Error::config("there is no prompt").hint("write `toolcell ask \"QUESTION\"`, or pipe one in"));
     }
     let console = Console::new(context, args.options.quiet, schema.is_some());
-    let (run_id, session, metadata) = (args.run_id, args.session, json!(runner.overrides));
+    let (run_id, session, metadata) = (args.run_id, args.session, runner.metadata());
     let task = Task { prompt, run_id, session, schema, metadata, history: Vec::new() };
     let report = runner.agent.run(task, runner.controls(context, &console, on_interrupt())).await?;
     let exit = conclude(context, &console, &report);
@@ -70,8 +70,7 @@ pub async fn ask(context: &Context, args: Args) -> Result<Exit> {
 
 pub async fn resume(context: &Context, ResumeArgs { id, mut options }: ResumeArgs) -> Result<Exit> {
     let (store, here) = (context.store()?, Project::without_config(&context.folder()?)?);
-    let configured = if options.overrides.standalone { here.clone() } else { context.unchecked_project()? };
-    let is_standalone = |run: &Run| kept(run).standalone;
+    let configured = if options.standalone { here.clone() } else { context.unchecked_project()? };
     let (run, home) = match Run::open(&store, &setup::owner(configured.id()), &id).await {
         // A standalone run belongs to its folder, whatever config lies above it.
         Err(error) if error.code == Code::NotFound => {
@@ -85,18 +84,15 @@ pub async fn resume(context: &Context, ResumeArgs { id, mut options }: ResumeArg
     if report.status == Status::Completed {
         return conclude(context, &console, &report);
     }
-    let (given, kept) = (options.overrides, kept(&run));
-    let standalone = given.standalone || kept.standalone;
-    options.overrides =
-        Overrides { model: given.model.or(kept.model), system: given.system.or(kept.system), standalone };
-    let project = if standalone { Project::without_config(home.root())? } else { context.project().await? };
-    let runner = Runner::open(context, project, &options).await?;
+    options.standalone |= is_standalone(&run);
+    let project = if options.standalone { Project::without_config(home.root())? } else { context.project().await? };
+    let runner = Runner::open(context, project, &options, Some(run.start())).await?;
     let report = runner.agent.resume(&id, runner.controls(context, &console, on_interrupt())).await?;
     conclude(context, &console, &report)
 }
 
-fn kept(run: &Run) -> Overrides {
-    serde_json::from_value(run.start().metadata.clone()).unwrap_or_default()
+fn is_standalone(run: &Run) -> bool {
+    run.start().metadata["standalone"] == true
 }
 
 /// A report as `--json` gives it.

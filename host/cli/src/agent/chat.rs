@@ -50,8 +50,8 @@ struct Chat<'a> {
 pub async fn run(context: &Context, Args { session, options }: Args) -> Result<Exit> {
     let session = session.unwrap_or_else(new_session);
     check_name("session name", &session)?;
-    let project = setup::project(context, options.overrides.standalone).await?;
-    let runner = Runner::open(context, project, &options).await?;
+    let project = setup::project(context, options.standalone).await?;
+    let runner = Runner::open(context, project, &options, None).await?;
     let mut chat = Chat { context, runner, session, quiet: options.quiet, turns: Vec::new(), first_error: None };
     chat.greet().await?;
 
@@ -107,11 +107,11 @@ impl Chat<'_> {
         let (Runner { agent, gate, owner, .. }, session) = (&self.runner, &self.session);
         let earlier = gate.store().turns(owner, session, u32::MAX).await?.len() as u64;
         let earlier = if earlier > 0 { format!(" ({} so far)", count(earlier, "turn")) } else { String::new() };
-        let model = agent.models().next().map_or("", |model| &model.name);
+        let model = agent.models().next().map_or(agent.root().name().into(), |model| model.name);
         if !self.quiet {
             note(format_args!(
                 "{BOLD}{}{BOLD:#} {DIM}· session {session}{earlier} · /help for commands{DIM:#}",
-                one_line(model)
+                one_line(&model)
             ));
         }
         Ok(())
@@ -119,8 +119,7 @@ impl Chat<'_> {
 
     async fn turn(&mut self, prompt: &str) -> Result<()> {
         let (console, cancel) = (Console::new(self.context, self.quiet, false), CancellationToken::new());
-        let task =
-            Task { session: Some(self.session.clone()), metadata: json!(self.runner.overrides), ..Task::new(prompt) };
+        let task = Task { session: Some(self.session.clone()), metadata: self.runner.metadata(), ..Task::new(prompt) };
         let running = self.runner.agent.run(task, self.runner.controls(self.context, &console, cancel.clone()));
         let interrupts = async {
             while ctrl_c().await.is_ok() {

@@ -106,8 +106,20 @@ impl Sink for Console {
         let screen = &mut *self.screen.lock();
         match update {
             Update::Model(event) => self.attempt(screen, event),
+            Update::Aside { event: event @ (Attempt::Retry { .. } | Attempt::Fallback { .. }), .. } => {
+                self.attempt(screen, event);
+            }
+            Update::Aside { .. } => {}
             Update::Recorded(record) => match &record.event {
                 Event::Requested { .. } => screen.streamed = None,
+                Event::Entered(_) => {
+                    screen.streamed = None;
+                    if !self.quiet {
+                        let (indent, name) =
+                            ("  ".repeat(record.frame.matches('/').count()), record.agent().unwrap_or_default());
+                        screen.line(&format!("{indent}{CYAN}▸ {}{CYAN:#}", one_line(name)));
+                    }
+                }
                 Event::Warned { message, .. } => screen.warn(message),
                 Event::Pruned(_) => screen.warn("older parts of the transcript were removed to fit the model's window"),
                 Event::ToolFinished(end) if !self.quiet => outcome_lines(end).iter().for_each(|line| screen.line(line)),

@@ -1,25 +1,41 @@
 //! From the flags and the config to an agent.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use toolcell_agent::{Agent, CancellationToken, Controls, JsonLines, Owner, Sink};
-use toolcell_core::config::provider::{is_real_key, secret_variables};
-use toolcell_core::config::{SecretSource, Span};
-use toolcell_core::{Call, Error, Result};
+use serde_json::{Value, json};
+use toolcell_agent::{Agent, CancellationToken, Controls, Owner, Start};
+use toolcell_core::config::Span;
+use toolcell_core::{Call, Code, Error, Result};
 use toolcell_effects::secrets::Scrubber;
 use toolcell_gate::{Gate, Home, Project};
-use toolcell_models::Providers;
+use toolcell_runtime::{Host, Overrides};
+pub use toolcell_runtime::{events_file, providers};
 
 use super::console::Console;
 use crate::context::Context;
 
 /// The flags of every command that drives a run.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Options {
-    #[command(flatten)]
-    pub overrides: Overrides,
+    /// Run the agent under [agents.NAME] instead of the one under [agent]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Use this model instead of the config's, as provider/model
+    #[arg(short, long)]
+    model: Option<String>,
+    /// Use these instructions instead of the config's
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Choose steps with native, react, plan, or a tool that plans
+    #[arg(long, value_name = "NAME")]
+    planner: Option<String>,
+    /// Use this namespace of memories instead of the config's, or `off`
+    #[arg(long, value_name = "NAMESPACE")]
+    memory: Option<String>,
+    /// Ignore any toolcell.toml and .env
+    #[arg(long)]
+    pub standalone: bool,
     /// Stop a run that takes longer, such as 90s or 5m
     #[arg(long, value_name = "TIME", value_parser = seconds_or_span)]
     timeout: Option<Span>,
@@ -29,21 +45,6 @@ pub struct Options {
     /// Show no progress: only the answer, questions, warnings and errors
     #[arg(short, long)]
     pub quiet: bool,
-}
-
-/// The flags that a run keeps for its resumptions.
-#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Overrides {
-    /// Use this model instead of the config's, as provider/model
-    #[arg(short, long)]
-    pub model: Option<String>,
-    /// Use these instructions instead of the config's
-    #[arg(long, value_name = "TEXT")]
-    pub system: Option<String>,
-    /// Ignore any toolcell.toml and .env
-    #[arg(long)]
-    pub standalone: bool,
 }
 
 /// The arguments of a command that looks at what runs have left.
@@ -65,35 +66,40 @@ pub struct Runner {
     pub agent: Agent,
     pub gate: Gate,
     pub owner: Owner,
-    /// What a run keeps of the flags.
-    pub overrides: Overrides,
     pub timeout: Option<Span>,
-    events: Option<Arc<dyn Sink>>,
+    standalone: bool,
 }
 
 impl Runner {
-    pub async fn open(context: &Context, mut project: Project, options: &Options) -> Result<Self> {
-        let (mut config, mut overrides) = (project.config.agent.clone(), options.overrides.clone());
-        let redactor = redactor(&project)?;
-        overrides.system = overrides.system.map(|text| redactor.text(&text).into());
-        config.instructions = overrides.system.clone().or(config.instructions);
-        let timeout = options.timeout.or(config.timeout);
-        config.timeout = timeout;
-        let model = overrides.model.as_deref().or(config.model.as_deref());
-        let client = providers(&project).client(model, &config.fallback)?;
-        let events = options.events.clone().map(Ok).or_else(|| events_file(&project)).transpose()?;
+    /// For a resume, the run's `start` fills in the flags that are not given.
+    pub async fn open(
+        context: &Context,
+        mut project: Project,
+        options: &Options,
+        start: Option<&Start>,
+    ) -> Result<Self> {
+        let Options { agent, model, system, planner, memory, timeout, events, standalone, .. } = options.clone();
+        let given = Overrides { agent, model, system, planner, memory, timeout, offline: false };
+        let overrides = start.into_iter().fold(given, Overrides::or_kept);
+        let events = events.map(Ok).or_else(|| events_file(&project)).transpose()?;
         project.hidden.extend(events.iter().flat_map(std::path::absolute));
-        let events = events.map(|file| JsonLines::open(&file)).transpose()?.map(|file| Arc::new(file) as _);
-        let owner = owner(project.id());
-        let gate = context.gate_for(project).await?;
-        let agent = Agent::new(config, client, Arc::new(gate.clone()), gate.store().clone(), owner.clone())
-            .redacting(Arc::new(move |text| redactor.text(text)));
-        Ok(Self { agent, gate, owner, overrides, timeout, events })
+        let host = Host::with_events(context.gate_for(project).await?, events);
+        // A name that the command line got wrong is bad usage.
+        let as_usage =
+            |error: Error| if error.code == Code::NotFound { Error { code: Code::Config, ..error } } else { error };
+        let agent = host.agent_with(&overrides, Call::LOCAL, None).map_err(as_usage)?;
+        let (timeout, owner) = (agent.root().config().timeout, host.owner(Call::LOCAL));
+        Ok(Self { agent, gate: host.gate().clone(), owner, timeout, standalone })
+    }
+
+    /// What a resume needs to find the run's project again.
+    pub fn metadata(&self) -> Value {
+        json!({ "standalone": self.standalone })
     }
 
     pub fn controls(&self, context: &Context, console: &Arc<Console>, cancel: CancellationToken) -> Controls {
-        let sinks = self.events.iter().cloned().chain([console.clone() as Arc<dyn Sink>]).collect();
-        Controls { yes: context.globals.yes, approver: context.approver(), sinks, cancel }
+        let (yes, approver) = (context.globals.yes, context.approver());
+        Controls { yes, approver, sinks: vec![console.clone()], cancel, ..Controls::default() }
     }
 }
 
@@ -105,28 +111,9 @@ pub fn owner(project: &str) -> Owner {
     Owner { project: project.into(), caller: Call::LOCAL.into() }
 }
 
-pub fn providers(project: &Project) -> Providers {
-    Providers::new(&project.config.providers, project.env())
-}
-
-/// Hides the tools' secrets and the providers' keys.
+/// Hides the project's secrets and keys.
 pub fn redactor(project: &Project) -> Result<Scrubber> {
-    let keys =
-        secret_variables(&project.config.providers).filter(|name| project.env().get(name).is_some_and(is_real_key));
-    let keys: Vec<_> = keys.map(|name| SecretSource::Env(name.into())).collect();
-    let secrets = project.config.tools.values().flat_map(|section| &section.secrets).map(|secret| &secret.from);
-    Ok(Home::find()?.secrets(project).redactor(secrets.chain(&keys)))
-}
-
-/// The config's events file. Trust covers the path as it is written, so no link may lead it elsewhere.
-pub fn events_file(project: &Project) -> Option<Result<PathBuf>> {
-    let file = project.root().join(project.config.agent.events.as_ref()?);
-    let is_link = |path: &&Path| path.starts_with(project.root()) && path.is_symlink();
-    Some(match file.ancestors().find(is_link) {
-        Some(link) => Err(Error::config(format!("`agent.events` goes through the link {}", link.display()))
-            .hint("name the file by its real path")),
-        None => Ok(file),
-    })
+    Ok(toolcell_runtime::redactor(project, &Home::find()?.secrets(project)))
 }
 
 /// The command that goes on with a run, with the flag that finds its project again.

@@ -1,7 +1,7 @@
 //! `toolcell runs show`. Requests are printed one at a time: together they grow with the square of the run.
 
 use serde_json::{Value, json};
-use toolcell_agent::{Event, Record, Run, Verdict};
+use toolcell_agent::{Event, Link, Record, Run, Verdict};
 use toolcell_core::text::{harmless, one_line};
 use toolcell_core::{Error, Part, Resource, Result};
 use toolcell_effects::secrets::Scrubber;
@@ -50,7 +50,8 @@ pub async fn show(context: &Context, project: &Project, run: &Run, requests: boo
             details += &quote(&body.unwrap_or_else(|error| format!("(it cannot be rebuilt: {})", error.message)));
         }
         let (seconds, phase) = (record.elapsed_ms as f64 / 1e3, record.event.phase().to_string());
-        let headline = redactor.text(&headline);
+        let whose = if record.frame.is_empty() { String::new() } else { format!("[{}] ", record.frame) };
+        let headline = whose + &redactor.text(&headline);
         print(&format!(
             "{DIM}{seconds:>7.2}s{DIM:#} {BOLD}{phase:<10}{BOLD:#} {}\n{}",
             one_line(&headline),
@@ -88,6 +89,38 @@ fn describe(event: &Event, redactor: &Scrubber) -> (String, String) {
             (format!("prompt{}", session.unwrap_or_default()), parts(&start.prompt))
         }
         Event::Resumed => alone("resumed".into()),
+        Event::Entered(entry) => ("starts".into(), text(entry.message.as_deref().unwrap_or_default())),
+        Event::Admitted { prompt: Some(prompt), .. } => ("the prompt passed as".into(), parts(prompt)),
+        Event::Admitted { .. } => alone("the prompt passed".into()),
+        Event::Brought { name, brought } => (format!("{name} brought in"), text(&brought.text)),
+        Event::Assembled(change) => ("prompt changed".into(), text(change.system.as_deref().unwrap_or_default())),
+        Event::Withheld(charge) => alone(format!("reply of {} held for checks", charge.model)),
+        Event::Consulted { purpose, charge, answer } => {
+            alone(format!("{} asked for {purpose}: {}", charge.model, answer.as_deref().unwrap_or("no reply")))
+        }
+        Event::Decided { planner, turn } => {
+            let calls = turn.tool_calls().map(|call| own(call_line(call, usize::MAX)));
+            (format!("step by the planner {planner}"), text(&turn.text()) + &calls.collect::<String>())
+        }
+        Event::Planned { links } => {
+            let step = |link: &Link| {
+                let after: Vec<_> = link.after.iter().filter_map(|at| Some(links.get(*at)?.id.as_str())).collect();
+                text(&format!("{}{}{}", link.id, if after.is_empty() { "" } else { " after " }, after.join(", ")))
+            };
+            (format!("plan of {}", count(links.len() as u64, "step")), links.iter().map(step).collect())
+        }
+        Event::Routed { to } => alone(format!("routed to {to}")),
+        Event::Cleared { index, arguments: None } => alone(format!("hooks passed call {}", index + 1)),
+        Event::Cleared { index, arguments: Some(arguments) } => {
+            (format!("hooks rewrote call {}", index + 1), text(&arguments.to_string()))
+        }
+        Event::Saved { state } => ("remote task noted".into(), text(&state.to_string())),
+        Event::Blocked { error } => alone(error.message.clone()),
+        Event::Answered { text: answer, .. } => ("answer".into(), text(answer)),
+        Event::Kept { name, memories } => alone(format!("{name}: {memories} stored")),
+        Event::Left => alone("done".into()),
+        Event::Evaluated(Verdict::FallBack) => alone("go on with native tool calls".into()),
+        Event::Evaluated(Verdict::Transfer) => alone("handed over".into()),
         Event::Configured(setup) => {
             let tools = count(setup.tools.len() as u64, "tool");
             (

@@ -127,8 +127,18 @@ impl Ceilings {
 
     /// Lowers a budget, and gives each limit that a ceiling now decides, with that ceiling.
     pub fn bound_budget(&self, budget: &mut Budget) -> Vec<(&'static str, &Ceiling)> {
-        let Budget { model_calls, tool_calls, cycles, tokens, input_tokens, output_tokens, cost, time, warn_at: _ } =
-            budget;
+        let Budget {
+            model_calls,
+            tool_calls,
+            cycles,
+            tokens,
+            input_tokens,
+            output_tokens,
+            cost,
+            time,
+            warn_at: _,
+            stated: _,
+        } = budget;
         let mut reached = vec![];
         for ceiling in self.iter() {
             let most: &BudgetBound = &ceiling.agent.budget;

@@ -1,17 +1,28 @@
-//! `[agent]`.
+//! `[agent]` and `[agents.NAME]`.
 
-use std::collections::BTreeSet;
+mod check;
+mod inherit;
+mod team;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+pub use check::{PLANNERS, Shape, check_agent_name};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+pub use team::{AgentPolicy, Kind, Pattern};
+pub use watch::{GuardrailConfig, HookConfig, Moment, Stage};
 
 use super::provider::Effort;
 use super::{Rate, Size, Span};
+use crate::Digest;
+use crate::policy::NameGlob;
 
-/// The model, and the limits of a run.
+/// One agent: its model, its limits and its children.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct AgentConfig {
     /// `provider/model`
     pub model: Option<String>,
@@ -33,6 +44,38 @@ pub struct AgentConfig {
     pub session: SessionLimits,
     /// A JSON Lines file that every run's events are added to.
     pub events: Option<PathBuf>,
+
+    /// What a model that may choose this agent is told about it.
+    pub description: Option<String>,
+    /// One of [`PLANNERS`], or the name of a tool that plans.
+    pub planner: Option<String>,
+    /// If set, it and its children may call only these.
+    pub tools: Option<Vec<NameGlob>>,
+    /// Narrows `[policy]` for it and its children.
+    pub policy: AgentPolicy,
+    /// They hold in its children too.
+    pub hooks: Vec<HookConfig>,
+    /// They hold in its children too.
+    pub guardrails: Vec<GuardrailConfig>,
+
+    /// What it does with its children.
+    pub kind: Kind,
+    /// The names of its children.
+    pub agents: Vec<String>,
+    /// Each child sees all that was said before it, tool calls included.
+    pub shared_context: bool,
+    /// The member whose latest answer is that of a sequence or a loop. By default it is the last to run.
+    pub answer: Option<String>,
+    /// A loop ends once a member's answer matches. Without it, members are given `finish_loop`.
+    pub until: Option<Pattern>,
+    /// How often a loop runs its members at most.
+    pub max_rounds: Option<NonZeroU32>,
+    /// A router with these asks no model: the first member with one in the question gets it.
+    pub keywords: BTreeMap<String, Vec<String>>,
+    /// The member that a router falls back on. By default it is the first.
+    pub default: Option<String>,
+    /// How often a task may change hands.
+    pub max_handoffs: Option<u32>,
 }
 
 impl AgentConfig {
@@ -41,14 +84,62 @@ impl AgentConfig {
         fn provider(model: &str) -> &str {
             model.split_once('/').or_else(|| model.split_once('-')).map_or(model, |(provider, _)| provider)
         }
-        let providers: BTreeSet<_> = self.model.iter().chain(&self.fallback).map(|model| provider(model)).collect();
+        let providers: BTreeSet<_> = self.models().map(provider).collect();
         let prompts = providers.into_iter().map(|provider| format!("send prompts to `{provider}`"));
-        prompts.chain(self.events.iter().map(|file| format!("write events to `{}`", file.display()))).collect()
+        let mut reach: Vec<_> = prompts.collect();
+        reach.extend(self.events.iter().map(|file| format!("write events to `{}`", file.display())));
+        reach.extend(self.own_tools().map(|tool| format!("show its runs to the tool `{tool}`")));
+        reach
+    }
+
+    /// Each rule of these settings that holds something back, in plain words. Losing one needs new trust.
+    pub fn guards(&self) -> Vec<String> {
+        let globs = |globs: &[NameGlob]| globs.iter().map(NameGlob::as_str).collect::<Vec<_>>().join(", ");
+        let lists = [("has", &self.tools), ("allows", &self.policy.allow), ("approves", &self.policy.approve)];
+        let mut guards: Vec<_> =
+            lists.iter().filter_map(|(verb, list)| Some(format!("{verb} only [{}]", globs(list.as_ref()?)))).collect();
+        guards.extend(self.policy.deny.iter().map(|glob| format!("is denied `{}`", glob.as_str())));
+        guards.extend(self.policy.confirm.iter().map(|glob| format!("has `{}` confirmed", glob.as_str())));
+        for HookConfig { on, tool } in &self.hooks {
+            guards.extend(on.iter().map(|moment| format!("has the hook `{tool}` on `{moment}`")));
+        }
+        for guardrail @ GuardrailConfig { on, patterns, tool, rubric, .. } in &self.guardrails {
+            let rules =
+                patterns.iter().map(|pattern| pattern.0.as_str()).chain(tool.as_deref()).chain(rubric.as_deref());
+            for rule in rules.map(|rule| Digest::of(rule).short().to_string()) {
+                guards
+                    .extend(on.iter().map(|stage| format!("has rule {rule} of `{}` on `{stage}`", guardrail.label())));
+            }
+        }
+        guards
+    }
+
+    /// Every model that it names, those of its judges included.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        let judges = self.guardrails.iter().filter_map(|guardrail| guardrail.model.as_ref());
+        self.model.iter().chain(&self.fallback).chain(judges).map(String::as_str)
+    }
+
+    /// The tools that are its hooks, guardrails or planner.
+    pub fn own_tools(&self) -> impl Iterator<Item = &str> {
+        let guardrails = self.guardrails.iter().filter_map(|guardrail| guardrail.tool.as_deref());
+        let planner = self.planner.as_deref().filter(|name| name.contains('_'));
+        self.hooks.iter().map(|hook| hook.tool.as_str()).chain(guardrails).chain(planner)
+    }
+
+    /// `max_rounds`, or its default.
+    pub fn rounds(&self) -> u32 {
+        self.max_rounds.map_or(5, u32::from)
+    }
+
+    /// `max_handoffs`, or its default.
+    pub fn handoffs(&self) -> u32 {
+        self.max_handoffs.unwrap_or(5)
     }
 }
 
 /// The most that one run may use, over all its resumptions.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     pub model_calls: u64,
@@ -67,6 +158,9 @@ pub struct Budget {
     /// The share of any limit at which a warning is given.
     #[serde(deserialize_with = "share")]
     pub warn_at: f64,
+    /// It was written in a config, though perhaps with the default values.
+    #[serde(skip, default = "stated")]
+    pub stated: bool,
 }
 
 impl Budget {
@@ -85,6 +179,7 @@ impl Default for Budget {
             cost: None,
             time: None,
             warn_at: 0.8,
+            stated: false,
         }
     }
 }
@@ -98,7 +193,7 @@ pub struct RateLimits {
 }
 
 /// What goes into a prompt.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ContextConfig {
     /// Keeps the prompt inside the model's window.
@@ -109,26 +204,36 @@ pub struct ContextConfig {
     pub tool_result: Size,
     /// Refuses a history in which calls and results do not pair up, instead of repairing it.
     pub strict: bool,
+    /// It was written in a config, though perhaps with the default values.
+    #[serde(skip, default = "stated")]
+    pub stated: bool,
 }
 
 impl Default for ContextConfig {
     fn default() -> Self {
-        Self { guard: true, window: None, tool_result: Size(100 << 10), strict: false }
+        Self { guard: true, window: None, tool_result: Size(100 << 10), strict: false, stated: false }
     }
 }
 
 /// How much of a session's history a run is given. The rest stays in the store.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SessionLimits {
     pub messages: usize,
     pub tokens: u64,
+    /// It was written in a config, though perhaps with the default values.
+    #[serde(skip, default = "stated")]
+    pub stated: bool,
 }
 
 impl Default for SessionLimits {
     fn default() -> Self {
-        Self { messages: 200, tokens: 100_000 }
+        Self { messages: 200, tokens: 100_000, stated: false }
     }
+}
+
+fn stated() -> bool {
+    true
 }
 
 fn within<'de, D: Deserializer<'de>>(deserializer: D, max: f64, expected: &str) -> Result<f64, D::Error> {

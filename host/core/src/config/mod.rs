@@ -40,6 +40,7 @@ pub struct Config {
     pub retention: Retention,
     pub server: server::ServerConfig,
     pub agent: agent::AgentConfig,
+    pub agents: BTreeMap<String, agent::AgentConfig>,
     pub memory: memory::MemoryConfig,
     pub providers: BTreeMap<String, provider::ProviderConfig>,
     pub publishers: BTreeMap<String, Publisher>,
@@ -87,6 +88,7 @@ impl Config {
             .try_for_each(|(name, section)| section.resolve_remote(name, text).map_err(|error| (name.clone(), error)));
         remotes.map_err(|(name, error)| config.in_section(&name, error))?;
         config.check_data()?;
+        config.check_agents()?;
         for (name, provider) in &mut config.providers {
             let line = text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
             provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{line}")))?;

@@ -1,0 +1,18 @@
+//! What an agent's config has brought into its runs.
+
+use std::sync::Arc;
+
+use toolcell_agent::Background;
+use toolcell_core::Result;
+use toolcell_core::config::agent::AgentConfig;
+
+use crate::{Host, Overrides};
+
+/// Only the root of a run has `overrides`.
+pub(crate) fn of(
+    _host: &Host,
+    _config: &AgentConfig,
+    _overrides: Option<&Overrides>,
+) -> Result<Vec<Arc<dyn Background>>> {
+    Ok(Vec::new())
+}
