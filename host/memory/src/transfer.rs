@@ -132,6 +132,12 @@ fn parse(line: &str, namespace: &str) -> Result<Item> {
     let unreadable = |cause: serde_json::Error| invalid(clip(&cause.to_string().replace(" line 1 ", " "), 300), HINT);
     let mut fields: Map<String, Value> = serde_json::from_str(line).map_err(unreadable)?;
     fields.retain(|_, value| !value.is_null());
+    // A data frame writes `7.0` in a column of whole numbers that has a gap.
+    for name in ["importance", "expires", "created", "updated"] {
+        if let Some(whole) = fields.get(name).and_then(Value::as_f64).filter(|number| number.fract() == 0.0) {
+            fields[name] = (whole as i64).into();
+        }
+    }
     let guess = if fields.contains_key("subject") { "triple" } else { "memory" };
     let kind = fields.entry("kind").or_insert(guess.into()).as_str().unwrap_or_default().to_owned();
     if let Some((_, known)) = FIELDS.iter().find(|(name, _)| *name == kind) {

@@ -1,5 +1,6 @@
 //! The commands that read and change memories.
 
+pub mod doctor;
 mod everyday;
 mod history;
 mod show;
