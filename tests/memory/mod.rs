@@ -3,6 +3,8 @@
 mod commands;
 #[cfg(feature = "counterparts")]
 mod minilm;
+#[cfg(feature = "counterparts")]
+mod postgres;
 mod purge;
 mod tool;
 
