@@ -38,6 +38,14 @@ SECTIONS {
     /* Databases */
     *libpostgres_protocol-*:*(.text .text.*)
     *libtoolcell_data-*:*(.text .text.*)
+    /* Memories and the local embedding model */
+    *libtoolcell_memory-*:*(.text .text.*)
+    *libcandle_*:*(.text .text.*)
+    *libgemm*:*(.text .text.*)
+    *libpulp-*:*(.text .text.*)
+    *librust_stemmers-*:*(.text .text.*)
+    *libsafetensors-*:*(.text .text.*)
+    *libtokenizers-*:*(.text .text.*)
     /* Schemas and globs, which only some tools have */
     *libaho_corasick-*:*(.text .text.*)
     *libfancy_regex-*:*(.text .text.*)

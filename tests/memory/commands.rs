@@ -119,6 +119,7 @@ fn a_providers_model_finds_paraphrases_and_its_failure_is_an_error() {
     }
     memory(&project, &["remember", "an outage"]).fails("model");
     assert_eq!(listed(&project).len(), 2);
+    assert_has(&project.run(&["doctor", "--call"]).json["checks"], "vectors/b gives vectors of 2 numbers");
     // Sending memories somewhere takes trust.
     assert_has(Reply::from(&mut project.bare(&["--json", "memory", "list"])).fails("config"), "sent to vectors/b");
 }

@@ -113,6 +113,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         if let Some(home) = home {
             tools(context, &project, args.call, &mut findings).await;
             secrets(&project, &home, &mut findings);
+            if project.config.memory.embedding.is_some() || project.config.memory.dimensions.is_some() {
+                findings.check("embedding", crate::memory::doctor::check(&project, &home, args.call).await);
+            }
         }
         models(&project, args.call, &mut findings).await;
     }

@@ -76,7 +76,9 @@ async fn an_export_imports_whole_and_once() {
     for (line, said) in
         [(r#"{"txt": "a"}"#, "did you mean `text`"), ("{", "t:2"), (r#"{"text": "a", "id": "a b"}"#, "not an id")]
     {
-        let error = to.read_items(format!("{{\"text\": \"fine\", \"importance\": 7.0}}\n{line}").as_bytes(), "t", None).unwrap_err();
+        let error = to
+            .read_items(format!("{{\"text\": \"fine\", \"importance\": 7.0}}\n{line}").as_bytes(), "t", None)
+            .unwrap_err();
         assert!(error.to_string().contains(said), "{error}");
     }
 }
