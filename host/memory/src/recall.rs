@@ -96,9 +96,9 @@ fn coverage(view: &View, terms: &[Term]) -> Vec<f32> {
     scores
 }
 
-/// From coverage to a score from 0 to 1. Having every word gives about 0.9, and one of five about 0.7.
+/// From coverage to a score from 0 to 1. Having every word gives about 0.9, and one of five about 0.55.
 fn by_words(coverage: f32) -> f32 {
-    (coverage / (coverage + 0.3)).sqrt()
+    1.0 - (-2.5 * coverage).exp()
 }
 
 fn filter(query: &Query) -> Result<Filter<'_>> {
