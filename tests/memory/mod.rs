@@ -1,5 +1,6 @@
 //! Memories, through the command line, the bundled tool and an agent.
 
+mod agent;
 mod commands;
 #[cfg(feature = "counterparts")]
 mod minilm;

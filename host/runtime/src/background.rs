@@ -9,10 +9,6 @@ use toolcell_core::config::agent::AgentConfig;
 use crate::{Host, Overrides};
 
 /// Only the root of a run has `overrides`.
-pub(crate) fn of(
-    _host: &Host,
-    _config: &AgentConfig,
-    _overrides: Option<&Overrides>,
-) -> Result<Vec<Arc<dyn Background>>> {
-    Ok(Vec::new())
+pub(crate) fn of(host: &Host, config: &AgentConfig, overrides: Option<&Overrides>) -> Result<Vec<Arc<dyn Background>>> {
+    crate::memory::of(host, config, overrides)
 }

@@ -5,10 +5,12 @@
 mod background;
 mod direct;
 mod host;
+mod memory;
 mod overrides;
 mod project;
 mod remote;
 
 pub use host::Host;
+pub use memory::{Examples, Remembering};
 pub use overrides::Overrides;
 pub use project::{events_file, providers, redactor};

@@ -27,7 +27,10 @@ pub(crate) fn of(host: &Host, config: &AgentConfig, overrides: Option<&Overrides
     };
     let (settings, redactor) = (config.memory.clone().unwrap_or_default(), host.redactor().clone());
     let examples = Examples::new(memories.clone(), settings.clone());
-    let remembering = Remembering { redact: Box::new(move |text| redactor.text(text).into()), ..Remembering::new(memories, settings) };
+    let remembering = Remembering {
+        redact: Box::new(move |text| redactor.text(text).into()),
+        ..Remembering::new(memories, settings)
+    };
     Ok(vec![Arc::new(remembering), Arc::new(examples)])
 }
 
@@ -132,8 +135,13 @@ impl Background for Examples {
         if settings.examples == 0 {
             return Ok(Brought::default());
         }
-        let memories = self.memories.for_caller(if settings.shared_examples { Call::LOCAL } else { &occasion.owner.caller });
-        let query = Query { namespace: Some(settings.examples_namespace.clone()), limit: Some(settings.examples), ..query(occasion) };
+        let memories =
+            self.memories.for_caller(if settings.shared_examples { Call::LOCAL } else { &occasion.owner.caller });
+        let query = Query {
+            namespace: Some(settings.examples_namespace.clone()),
+            limit: Some(settings.examples),
+            ..query(occasion)
+        };
         // An example that is not near still shows the form of an answer, so the newest fill the rest.
         let mut found = memories.list(&query).await?;
         if found.len() == settings.examples && !query.query.trim().is_empty() {

@@ -30,8 +30,8 @@ pub struct Options {
     /// Choose steps with native, react, plan, or a tool that plans
     #[arg(long, value_name = "NAME")]
     planner: Option<String>,
-    /// Use this namespace of memories instead of the config's, or `off`
-    #[arg(long, value_name = "NAMESPACE")]
+    /// Recall before the run and remember after it: `store`, `in-memory` or `none`
+    #[arg(long, value_name = "BACKEND")]
     memory: Option<String>,
     /// Ignore any toolcell.toml and .env
     #[arg(long)]

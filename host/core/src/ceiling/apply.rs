@@ -114,6 +114,8 @@ impl Ceilings {
             session: _,
             // The user's own log, which no tool can read or write.
             events: _,
+            // The caller's own memories. What embeds them is checked as a model is.
+            memory: _,
             ..
         } = agent;
         self.bound_budget(budget);

@@ -44,6 +44,8 @@ pub struct AgentConfig {
     pub session: SessionLimits,
     /// A JSON Lines file that every run's events are added to.
     pub events: Option<PathBuf>,
+    /// What it recalls before a run and remembers after it.
+    pub memory: Option<super::memory::AgentMemory>,
 
     /// What a model that may choose this agent is told about it.
     pub description: Option<String>,
@@ -87,6 +89,7 @@ impl AgentConfig {
         let providers: BTreeSet<_> = self.models().map(provider).collect();
         let prompts = providers.into_iter().map(|provider| format!("send prompts to `{provider}`"));
         let mut reach: Vec<_> = prompts.collect();
+        reach.extend(self.memory.iter().map(super::memory::AgentMemory::reach));
         reach.extend(self.events.iter().map(|file| format!("write events to `{}`", file.display())));
         reach.extend(self.own_tools().map(|tool| format!("show its runs to the tool `{tool}`")));
         reach

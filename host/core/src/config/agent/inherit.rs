@@ -35,6 +35,7 @@ impl AgentConfig {
         if own.session == SessionLimits::default() {
             own.session = defaults.session.clone();
         }
+        own.memory = own.memory.or_else(|| defaults.memory.clone());
         own.timeout = own.timeout.or(defaults.timeout);
         own.rate_limit.model_calls = own.rate_limit.model_calls.or(defaults.rate_limit.model_calls);
         own.rate_limit.tool_calls = own.rate_limit.tool_calls.or(defaults.rate_limit.tool_calls);
