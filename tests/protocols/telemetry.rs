@@ -3,8 +3,11 @@
 use serde_json::json;
 
 use super::{KEYS, Team, mcp, model, user};
+use crate::agent::agent;
 use crate::support::server::{Response, Server};
 use crate::support::{Project, assert_has, until};
+
+const PARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7-01";
 
 #[test]
 fn metrics_count_work_under_names_that_no_caller_chooses() {
@@ -25,11 +28,30 @@ fn metrics_count_work_under_names_that_no_caller_chooses() {
         r#"model_tokens_total{model="mock/m",type="input"} 10"#,
         r#"http_requests_total{route="/v1/tools/{name}",method="POST",status="404"} 1"#,
         r#"http_refusals_total{status="401"} 1"#,
+        r#"runs_total{agent="agent",outcome="ok"} 1"#,
         "active_runs 0",
     ] {
         assert_has(&metrics, &format!("\ntoolcell_{line}\n"));
     }
     assert!(!metrics.contains("chosen") && !metrics.contains("ann"), "{metrics}");
+}
+
+#[test]
+fn traceparent_is_passed_on_even_with_traces_off() {
+    let api = Server::counting();
+    let model = model(&api);
+    let team = Team::new(&format!("{}{}[policy]\napprove = ['*']", api.grant(), agent(&model.url, "")));
+    let body = json!({"messages": user("pay 1")}).to_string();
+    team.ann.send("POST", "/invocations", &[("traceparent", PARENT), ("tracestate", "a=1")], &body);
+    let get = json!({"steps": [["http", "GET", api.at("/"), ""]]});
+    mcp(&team.ann, "tools/call", json!({"name": "probe_run", "arguments": get, "_meta": {"traceparent": PARENT}}));
+    let parents =
+        |server: &Server| server.seen().iter().map(|it| it.headers.get("traceparent").cloned()).collect::<Vec<_>>();
+    assert_eq!([parents(&model), parents(&api)], [(); 2].map(|()| vec![Some(PARENT.to_owned()); 2]));
+    assert!(model.seen()[0].headers["tracestate"] == "a=1" && !api.seen()[0].headers.contains_key("tracestate"));
+
+    team.ann.send("POST", "/invocations", &[("traceparent", "junk")], &body);
+    assert_eq!(parents(&model)[2], None);
 }
 
 #[test]

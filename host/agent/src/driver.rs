@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use toolcell_core::ceiling::Ceilings;
 use toolcell_core::config::agent::{Kind, Moment};
+use toolcell_core::trace::{Ending, Span, Work};
 use toolcell_core::{Code, Error, Result};
 use toolcell_models::{Client, Settings};
 use toolcell_store::{runs, sessions};
@@ -66,7 +67,10 @@ impl<'a> Driver<'a> {
     /// Goes on until the agent has its answer or must stop. Every kind of agent comes through here.
     pub async fn work(&mut self) -> Result<()> {
         let site = self.site;
-        let result = site.in_time(Box::pin(self.steps())).await;
+        let session = site.drive.ledger.lock().totals.report.session.clone();
+        let span = Span::begin(Work::Agent { name: site.agent(), run_id: site.run_id(), session: session.as_deref() });
+        let result = site.in_time(span.over(Box::pin(self.steps()))).await;
+        span.end(|| Ending::with(result.as_ref().err().map(|error| error.code)));
         if let Err(error) = &result {
             site.tell_failure(error).await;
         }

@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 use toolcell_core::text::clip;
+use toolcell_core::trace;
 use toolcell_core::{Action, Code, Digest, Error, Notice, Output, Part, Result, crash_point};
 use toolcell_effects::files::View;
 use toolcell_effects::http::{BodyError, Outgoing, Refusal, Response, SendError};
@@ -143,7 +144,7 @@ impl Attempt {
         let (sender, reply) = oneshot::channel();
         let mut last_write = self.last_write.lock();
         let (attempt, before) = (self.clone(), last_write.take());
-        *last_write = Some(tokio::spawn(async move {
+        *last_write = Some(tokio::spawn(trace::carried(Box::pin(async move {
             let writes = match before {
                 Some(before) => before.await.unwrap_or_else(|crash| std::panic::resume_unwind(Box::new(crash))),
                 None => Writes::default(),
@@ -151,7 +152,7 @@ impl Attempt {
             let (result, writes) = work(attempt, writes).await;
             let _ = sender.send(result);
             writes
-        }));
+        }))));
         reply
     }
 
@@ -347,7 +348,9 @@ impl Host for Attempt {
         let tool = &self.flight.tool;
         match tool.granted.http.prepare_for(request, tool.is_read_only(), self.flight.identity.as_ref()) {
             Err(refusal) => futures::future::ready(self.settle(self.refuse(refusal))).boxed(),
-            Ok(request) if !request.is_write => async move { self.settle(self.read(request).await) }.boxed(),
+            Ok(request) if !request.is_write => {
+                trace::carried(async move { self.settle(self.read(request).await) }.boxed()).boxed()
+            }
             Ok(request) => {
                 let reply = self.in_turn(move |attempt, mut writes| async move {
                     (attempt.settle(attempt.write(Write::Request(request.into()), &mut writes).await), writes)

@@ -1,21 +1,14 @@
 //! The agents, by the names that the protocols give them.
 
+pub use toolcell_core::config::server::MAIN_AGENT as MAIN;
 use toolcell_core::text::clip;
 use toolcell_core::{Code, Error};
 
 use crate::http::{ApiResult, App};
 
-/// Stands for `[agent]`.
-pub const MAIN: &str = "toolcell";
-
-/// Those of `[agents]`.
-pub fn names(_app: &App) -> Vec<String> {
-    vec![]
-}
-
 /// The name, if it is one of `[agents]`.
 pub fn find(app: &App, name: &str) -> Option<String> {
-    names(app).into_iter().find(|own| own == name)
+    app.gate().project().config.agents.contains_key(name).then(|| name.into())
 }
 
 /// `None` is `[agent]`.
@@ -28,6 +21,9 @@ pub fn require(app: &App, name: &str) -> ApiResult<Option<String>> {
 }
 
 /// The operator's description, if it may be `shown`.
-pub fn description(_app: &App, _agent: Option<&str>, _shown: bool) -> String {
-    "An agent whose tools run in a sandbox.".into()
+pub fn description(app: &App, agent: Option<&str>, shown: bool) -> String {
+    let gate = app.gate();
+    let own =
+        gate.project().config.all_agents().find(|(name, _)| *name == agent).and_then(|(_, it)| it.description.clone());
+    own.filter(|_| shown).unwrap_or_else(|| "An agent of toolcell.".into())
 }

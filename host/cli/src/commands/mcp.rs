@@ -3,6 +3,7 @@
 use serde_json::json;
 use toolcell_core::{Error, Result};
 use toolcell_gate::{Gate, Home};
+use toolcell_server::telemetry::Telemetry;
 
 use crate::Exit;
 use crate::context::{Context, compiler, on_interrupt};
@@ -14,7 +15,10 @@ pub async fn run(context: &Context, print_config: bool) -> Result<Exit> {
     // The terminal, if there is one, belongs to the client.
     let (project, needs_trust) = (context.trusted_project(None).await?, context.globals.config.is_none());
     let gates = Gate::follow(project, Home::find()?, context.store()?, compiler(), needs_trust).await?;
-    toolcell_server::mcp::serve_stdio(gates, context.globals.yes, on_interrupt()).await.map(|()| Exit::Success)
+    let telemetry = Telemetry::traces_only();
+    let served = toolcell_server::mcp::serve_stdio(gates, context.globals.yes, on_interrupt()).await;
+    telemetry.finish().await;
+    served.map(|()| Exit::Success)
 }
 
 /// Clients start a server in a folder of their own choosing, so every path is given in full.

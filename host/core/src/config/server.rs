@@ -2,7 +2,7 @@
 
 mod address;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ use crate::{Call, Digest, Identity};
 
 /// Holds the token of the machine's own user.
 pub const TOKEN_VARIABLE: &str = "TOOLCELL_TOKEN";
+/// What a server's protocols call `[agent]`.
+pub const MAIN_AGENT: &str = "toolcell";
 /// The longest name of a user or a group.
 pub const MAX_NAME: usize = 256;
 
@@ -31,7 +33,7 @@ pub struct ServerConfig {
     /// How long work may go on after SIGTERM.
     pub drain: Option<Span>,
     /// The agents that `/mcp` offers as tools.
-    pub mcp_agents: Vec<String>,
+    pub mcp_agents: BTreeSet<String>,
     pub limits: Limits,
     pub keys: BTreeMap<KeyName, Key>,
     pub oidc: Option<Oidc>,

@@ -90,8 +90,7 @@ fn block(part: Part) -> ContentBlock {
 }
 
 pub fn elicitation(question: &Question) -> Option<ElicitRequestParams> {
-    // Some clients render Markdown. Indented, the guest's text is a block of code that it cannot close.
-    let details: String = question.details().lines().map(|line| format!("\n    {line}")).collect();
+    let details = indented_details(question);
     let always = json!({"type": "boolean", "title": "Always", "description": question.always(), "default": false});
     let properties = if question.offers_always() { json!({"always": always}) } else { json!({}) };
     let requested_schema: ElicitationSchema =

@@ -152,8 +152,9 @@ fn as_model(id: &str) -> Value {
 /// List the agents as models.
 #[utoipa::path(get, path = "/v1/models", tag = "openai", responses((status = 200, body = Object)))]
 async fn models(State(app): State<App>) -> Json<Value> {
-    let named = agents::names(&app);
-    let names = [MAIN].into_iter().chain(named.iter().map(String::as_str).filter(|name| *name != MAIN));
+    let gate = app.gate();
+    let names =
+        [MAIN].into_iter().chain(gate.project().config.agents.keys().map(String::as_str).filter(|name| *name != MAIN));
     Json(json!({"object": "list", "data": names.map(as_model).collect::<Vec<_>>()}))
 }
 

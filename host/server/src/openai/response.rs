@@ -61,7 +61,7 @@ impl Head {
                 (response["status"], response["output"]) = ("completed".into(), json!([answer]));
             }
             (Status::Cancelled, _) => response["status"] = "cancelled".into(),
-            (_, Err(_)) if !waiting.is_empty() => {
+            (Status::Parked, _) => {
                 (response["status"], response["output"]) =
                     ("incomplete".into(), waiting.iter().map(question).collect());
             }
