@@ -25,7 +25,7 @@ pub struct Sections(BTreeMap<String, Slot>);
 type Previous = Option<Arc<Component>>;
 
 struct Slot {
-    /// `None` for a remote server.
+    /// `None` for a remote server, and for an artifact from a registry.
     source: Option<Source>,
     previous: Previous,
     /// A fault of the config or the component is remembered; one of the disk or a database is tried again.
@@ -99,7 +99,8 @@ impl Sections {
 
     fn with(project: &Project, find: impl Fn(&str, &Section) -> Result<(Source, Previous)>) -> Result<Self> {
         let slots = project.config.sections().map(|(name, section)| {
-            let found = (!section.source.is_remote()).then(|| find(name, section)).transpose();
+            let is_local = matches!(section.source, config::Source::File(_) | config::Source::Builtin(_));
+            let found = is_local.then(|| find(name, section)).transpose();
             let (source, previous) = found.map_err(|error| project.config.in_section(name, error))?.unzip();
             Ok((name.into(), Slot { source, previous: previous.flatten(), tools: OnceCell::new() }))
         });
@@ -221,6 +222,9 @@ impl Gate {
 
     async fn provider(&self, name: &str, section: &Section, slot: &Slot) -> Result<Provider> {
         self.check_source(section)?;
+        if let config::Source::Oci(oci) = &section.source {
+            return Ok(Provider::Cell(self.load_artifact(name, oci).boxed().await?.into()));
+        }
         let Some(source) = &slot.source else {
             return Ok(Provider::Remote(Remote::pinned(&self.project().config, name, section)?.into()));
         };

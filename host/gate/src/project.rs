@@ -201,7 +201,7 @@ impl Project {
         files.chain(has_keys.then(|| self.root.join(".env"))).chain(own).collect()
     }
 
-    /// The files that no tool may write, since the host runs them: components, and the manifests beside them.
+    /// The files that no tool may write, since the host runs them: components, the manifests beside them, and keys.
     pub(crate) fn components(&self) -> Vec<PathBuf> {
         let paths = self.config.tools.values().filter_map(|section| match &section.source {
             Source::File(path) => Some(self.root.join(path)),
@@ -211,6 +211,7 @@ impl Project {
             .flat_map(|path| [CommandManifest::beside(&path), Some(path)])
             .flatten()
             .chain(self.connection_inputs())
+            .chain(self.admission_files())
             .collect()
     }
 }

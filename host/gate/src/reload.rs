@@ -43,7 +43,10 @@ impl Stamp {
 struct Look {
     file: Option<PathBuf>,
     config: [Stamp; 3],
+    keys: Vec<Stamp>,
     components: Vec<Stamp>,
+    /// The serials of the stored indexes, which bring revocations.
+    indexes: Vec<i64>,
     trusted: Option<Access>,
     /// A gate follows these by itself. A new one tells its clients that the tools may have changed.
     ceilings: Result<Ceilings>,
@@ -78,6 +81,7 @@ impl Gate {
         let follower = Follower { gates, trust, wanted: project.clone(), accepted: project };
         let mut seen = follower.look().await?;
         (seen.file, seen.config) = (follower.wanted.file().map(Into::into), follower.wanted.stamps);
+        tokio::spawn(crate::pinned::keep_refreshing(follower.gates.clone()));
         tokio::spawn(follower.run(seen));
         Ok(receiver)
     }
@@ -117,9 +121,10 @@ impl Follower {
                 }
                 continue;
             }
-            let mut differs =
-                (&now.components, &now.trusted, &now.ceilings) != (&seen.components, &seen.trusted, &seen.ceilings);
-            if let Some(file) = now.file.as_ref().filter(|_| (&now.file, now.config) != (&seen.file, seen.config)) {
+            let mut differs = (&now.components, &now.indexes, &now.trusted, &now.ceilings)
+                != (&seen.components, &seen.indexes, &seen.trusted, &seen.ceilings);
+            let is_edited = (&now.file, now.config, &now.keys) != (&seen.file, seen.config, &seen.keys);
+            if let Some(file) = now.file.as_ref().filter(|_| is_edited) {
                 let file = file.clone();
                 let read = workers::blocking(move || read(&file)).await;
                 if self.look().await.ok().as_ref() != Some(&now) {
@@ -145,19 +150,23 @@ impl Follower {
 
     async fn look(&self) -> Result<Look> {
         let (root, file) = (self.wanted.root().to_owned(), self.wanted.file().map(Path::to_owned));
-        let components = self.wanted.components();
-        let (file, config, components) = workers::blocking(move || {
+        let gate = self.gates.borrow().clone();
+        let components = [self.wanted.components(), gate.watched(&self.wanted)].concat();
+        let keys: Vec<_> = self.wanted.config.key_files().map(|key| root.join(key)).collect();
+        let (file, config, [keys, components]) = workers::blocking(move || {
             // Once there is a config, no other takes its place: the one above it, or the default, may grant more.
             let file = file.or_else(|| Project::search(&root));
             let config = file.as_deref().map(Stamp::of_config).unwrap_or_default();
-            Ok((file, config, components.iter().map(|path| Stamp::of(path)).collect()))
+            Ok((file, config, [keys, components].map(|paths| paths.iter().map(|path| Stamp::of(path)).collect())))
         })
         .await?;
         let trusted = match &self.trust {
             Some(store) if self.wanted.file().is_some() => self.wanted.trusted(store).await?,
             _ => None,
         };
-        Ok(Look { file, config, components, trusted, ceilings: Ceilings::current() })
+        let has_markets = !gate.project().config.marketplaces.is_empty();
+        let indexes = if has_markets { gate.store().index_serials().await? } else { vec![] };
+        Ok(Look { file, config, keys, components, indexes, trusted, ceilings: Ceilings::current() })
     }
 
     fn swap(&mut self, trusted: Option<&Access>) -> Result<()> {

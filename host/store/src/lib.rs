@@ -12,6 +12,7 @@ mod file_lock;
 mod inbox;
 pub mod keys;
 mod limits;
+pub mod markets;
 pub mod memories;
 pub mod postgres;
 pub mod requests;

@@ -116,6 +116,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             if project.config.memory.embedding.is_some() || project.config.memory.dimensions.is_some() {
                 findings.check("embedding", crate::memory::doctor::check(&project, &home, args.call).await);
             }
+            for (name, found) in crate::distribute::diagnose(&project, &home, &context.store()?).await {
+                findings.check(name, found);
+            }
         }
         models(&project, args.call, &mut findings).await;
     }

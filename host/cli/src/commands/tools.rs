@@ -60,7 +60,8 @@ pub async fn inspect(context: &Context, file: String) -> Result<Exit> {
     })
 }
 
-fn requests(Capabilities { read, write, http, env, secrets, memories, sql }: &Capabilities) -> Vec<String> {
+/// What a tool declares, in plain words.
+pub fn requests(Capabilities { read, write, http, env, secrets, memories, sql }: &Capabilities) -> Vec<String> {
     let place = |path: &String| if path == "." || path == "/" { "any granted folder".into() } else { path.clone() };
     let mut lines: Vec<_> = read.iter().map(|path| format!("read {}", place(path))).collect();
     lines.extend(write.iter().map(|path| format!("write {}", place(path))));
