@@ -1,16 +1,19 @@
 //! `toolcell.lock`: exactly what was reviewed for each section that comes from elsewhere.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 use crate::config::report::line_of;
 use crate::manifest::{Capabilities, Function, Manifest};
 use crate::oci::{Reference, prefixed};
-use crate::text::clip;
+use crate::text::{clip, harmless, one_line};
 use crate::{Digest, Effect, Error, Result};
 
 const VERSION: i64 = 1;
@@ -147,7 +150,7 @@ impl Lock {
     /// The same text for the same contents, so that a diff shows only what changed.
     pub fn to_text(&self) -> Result<String> {
         let body = toml::to_string(self).map_err(|cause| Error::storage("encode the lock", cause))?;
-        let text = format!("{HEADER}version = {VERSION}\n\n{body}");
+        let text = format!("{HEADER}version = {VERSION}\n\n{}", spelt_out(body));
         if text.len() as u64 > Self::MAX_BYTES {
             return Err(Error::config("toolcell.lock would be larger than 32 MiB").hint("remove a tool"));
         }
@@ -168,6 +171,33 @@ impl Lock {
         self.remotes.insert(section.into(), table);
         Ok(())
     }
+}
+
+/// Escapes the characters that would hide or reorder a publisher's text for whoever reads the lock's diff.
+fn spelt_out(toml: String) -> String {
+    fn find(value: &Spanned<DeValue>, found: &mut Vec<(Range<usize>, String)>) {
+        match value.get_ref() {
+            DeValue::String(text) if harmless(text) != **text => {
+                let spelt = |c: char| match c {
+                    '"' | '\\' => format!("\\{c}"),
+                    _ if one_line(c.encode_utf8(&mut [0; 4])).starts_with(c) => c.into(),
+                    _ => format!("\\U{:08x}", u32::from(c)),
+                };
+                found.push((value.span(), text.chars().map(spelt).collect()));
+            }
+            DeValue::Array(items) => items.iter().for_each(|item| find(item, found)),
+            DeValue::Table(table) => table.values().for_each(|value| find(value, found)),
+            _ => {}
+        }
+    }
+    let (mut found, mut safe, mut done) = (vec![], String::new(), 0);
+    DeTable::parse(&toml).iter().flat_map(|table| table.get_ref().values()).for_each(|value| find(value, &mut found));
+    found.sort_by_key(|(span, _)| span.start);
+    for (span, text) in found {
+        safe.extend([&toml[done..span.start], "\"", &text, "\""]);
+        done = span.end;
+    }
+    safe + &toml[done..]
 }
 
 #[cfg(test)]
@@ -194,6 +224,7 @@ mod tests {
             };
             let lock = Lock { tools: [("x".into(), pinned.into())].into(), ..Lock::default() };
             let written = lock.to_text().unwrap();
+            assert_eq!(harmless(&written), written);
             let read = Lock::parse(&format!("\u{feff}{}", written.replace('\n', "\r\n")), "lock").unwrap();
             assert_eq!((&read.tools, read.to_text().unwrap()), (&lock.tools, written));
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use reqwest::Method;
 use reqwest::header::CACHE_CONTROL;
+use toolcell_core::ceiling::Ceilings;
 use toolcell_core::config::{Config, Location, Marketplace};
 use toolcell_core::lock::Pinned;
 use toolcell_core::text::{clip, harmless, one_line};
@@ -157,6 +158,7 @@ impl Market<'_> {
         };
         let get = async |name: &str, cap: u64| {
             let url = home.join(name).map_err(|cause| Error::config(cause.to_string()))?;
+            Ceilings::current()?.check_destination("its index", "GET", &url)?;
             let response =
                 transport.send(home, Request::new(Method::GET, url).header(CACHE_CONTROL, "no-cache")).await?;
             match response.status() {

@@ -1,5 +1,6 @@
 //! Fetching an artifact. Nothing is written until all of it has been checked.
 
+use toolcell_core::ceiling::{Ceilings, Origin};
 use toolcell_core::lock::Signed;
 use toolcell_core::oci::Reference;
 use toolcell_core::{Code, Digest, Error, Result};
@@ -34,14 +35,18 @@ impl Artifact {
 }
 
 impl Admission<'_> {
-    /// Fetches what `reference` names. Whatever is on the shelf already needs no network.
-    pub async fn pull(&self, transport: &Transport, reference: &Reference) -> Result<Artifact> {
+    /// Fetches what `reference` names, or else the `pinned` digest from its repository.
+    /// Whatever is on the shelf already needs no network.
+    pub async fn pull(&self, transport: &Transport, reference: &Reference, pinned: Option<Digest>) -> Result<Artifact> {
+        let (ceilings, root) = (Ceilings::current()?, self.markets.root);
+        let check_source = |component| ceilings.check_source(&Origin::Oci(reference.to_string(), component), root);
+        check_source(None)?;
         let (rules, client) = (Rules::of(self.config, reference)?, Client::new(transport, reference, "pull"));
         let manifest_at = async |digest| match self.shelf.whole(digest) {
             Some(bytes) => Ok(bytes),
             None => client.manifest_at(digest).await,
         };
-        let mut manifest = match (reference.digest, reference.tag.as_deref().unwrap_or_default()) {
+        let mut manifest = match (pinned.or(reference.digest), reference.tag.as_deref().unwrap_or_default()) {
             (Some(digest), _) => manifest_at(digest).await?,
             (None, tag) => client.manifest(tag).await?.ok_or_else(|| client.missing(tag))?,
         };
@@ -63,6 +68,7 @@ impl Admission<'_> {
                 }
             };
             let component = layer.digest()?;
+            check_source(Some(component))?;
             self.markets.check(&blobs.iter().map(|(digest, _)| *digest).chain([component]).collect::<Vec<_>>()).await?;
             let wasm = match self.shelf.whole(component) {
                 Some(bytes) => bytes,

@@ -46,6 +46,7 @@ pub async fn run(context: &Context, Args { what, name, network }: Args) -> Resul
         name: tool.name.clone(),
         serial: market.index.serial,
     });
+    session.check_ceilings(&name, &candidate.pinned)?;
     let asked = candidate.pinned.declaration.capabilities.clone().unwrap_or_default();
     let mut grant = Grant::propose(&asked, &source, project.root());
     note(review::describe(&candidate) + &grant.describe(&name));

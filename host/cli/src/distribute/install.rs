@@ -57,7 +57,7 @@ async fn fetch_all(session: &Session, vendor: Option<&Path>) -> Result<()> {
     for (name, oci) in config.artifacts() {
         let fetch = async {
             let pinned = Admission::pinned(name, oci)?;
-            let artifact = admission.pull(&session.transport, &pinned.source.at(pinned.digest)).await?;
+            let artifact = admission.pull(&session.transport, &pinned.source, Some(pinned.digest)).await?;
             admission.shelf.keep(&artifact)?;
             vendor.map(|folder| Shelf::keep_in(folder, &artifact)).transpose()
         };

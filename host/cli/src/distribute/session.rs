@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use toolcell_core::config::Size;
+use toolcell_core::ceiling::{Ceilings, Origin};
+use toolcell_core::config::{Config, Size};
 use toolcell_core::lock::Pinned;
 use toolcell_core::oci::Reference;
 use toolcell_core::text::one_line;
@@ -71,6 +72,14 @@ impl Session {
         Ok(known)
     }
 
+    /// Refuses what would not load under the name `name`, before anybody is asked about it.
+    pub fn check_ceilings(&self, name: &str, Pinned { source, component, .. }: &Pinned) -> Result<()> {
+        let bare = Config::parse(&format!("tools.x.source = 'oci://{source}'"), "the new section")?;
+        let origin = Origin::Oci(source.to_string(), Some(*component));
+        let (ceilings, root) = (Ceilings::current()?, self.project.root());
+        bare.tools.into_values().try_for_each(|mut it| ceilings.bound_section(name, &mut it, &origin, root).map(drop))
+    }
+
     /// Fetches `source`, at `digest` if one is given, and loads it in an empty cell to see what it declares.
     /// Where several publishers have signed it, the one that was `reviewed` stays.
     pub async fn examine(
@@ -79,8 +88,8 @@ impl Session {
         digest: Option<Digest>,
         reviewed: Option<&Pinned>,
     ) -> Result<Candidate> {
-        let (admission, wanted) = (self.admission(), digest.map_or_else(|| source.clone(), |digest| source.at(digest)));
-        let artifact = admission.pull(&self.transport, &wanted).await.map_err(|error| error.at(source))?;
+        let admission = self.admission();
+        let artifact = admission.pull(&self.transport, source, digest).await.map_err(|error| error.at(source))?;
         let file = admission.shelf.keep(&artifact)?;
         let component = self.sandbox()?.load(Source::File(file.clone())).await.map_err(|error| error.at(source))?;
         if component.digest() != artifact.component {

@@ -146,6 +146,7 @@ impl<'a> Update<'a> {
         if oci.pinned.as_ref().is_some_and(is_same) {
             return Ok(None);
         }
+        session.check_ceilings(name, &new.pinned)?;
         let changes = old.map(|old| Changes::between(old, &new.pinned)).unwrap_or_default();
         // Only what is new is proposed: the user has had their say on the rest.
         let asked = new.pinned.declaration.capabilities.as_ref();
