@@ -46,6 +46,12 @@ SECTIONS {
     *librust_stemmers-*:*(.text .text.*)
     *libsafetensors-*:*(.text .text.*)
     *libtokenizers-*:*(.text .text.*)
+    /* Registries and signatures */
+    *libaws_lc*:*(.text .text.*)
+    *libcurve25519_dalek-*:*(.text .text.*)
+    *libsigstore*:*(.text .text.*)
+    *libtoolcell_registry-*:*(.text .text.*)
+    *libx509*:*(.text .text.*)
     /* Schemas and globs, which only some tools have */
     *libaho_corasick-*:*(.text .text.*)
     *libfancy_regex-*:*(.text .text.*)

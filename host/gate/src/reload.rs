@@ -139,6 +139,7 @@ impl Follower {
             seen = self.look().await.map_or(now.clone(), |look| Look {
                 file: now.file,
                 config: now.config,
+                indexes: now.indexes,
                 ceilings: now.ceilings,
                 ..look
             });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use toolcell_core::ceiling::{ASK_THE_ADMINISTRATOR, Ceilings};
 use toolcell_core::config::{Config, Publisher, RequiredPublishers};
 use toolcell_core::lock::Signed;
 use toolcell_core::oci::Reference;
@@ -22,7 +23,7 @@ struct Demand {
 
 impl Rules {
     pub fn of(config: &Config, reference: &Reference) -> Result<Self> {
-        Self::new(&config.publishers, &[], reference)
+        Self::new(&config.publishers, &Ceilings::current()?.required_publishers(), reference)
     }
 
     fn new(own: &BTreeMap<String, Publisher>, required: &[RequiredPublishers], reference: &Reference) -> Result<Self> {
@@ -31,7 +32,7 @@ impl Rules {
             let any_of = narrowest(publishers, reference).map_err(|error| error.at(origin))?;
             if any_of.is_empty() && *everywhere {
                 let message = format!("the ceiling {origin} requires a publisher, and has none for {reference}");
-                return Err(Error::new(Code::Denied, message).hint("ask whoever administers the ceiling"));
+                return Err(Error::new(Code::Denied, message).hint(ASK_THE_ADMINISTRATOR));
             }
             demands.push(Demand { ceiling: Some(origin.clone()), any_of });
         }

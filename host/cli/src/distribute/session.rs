@@ -123,7 +123,8 @@ fn downloading(name: &str, done: u64, total: u64) {
     if SHOWN.swap(step, Ordering::Relaxed) == step && done > 0 {
         return;
     }
-    let line = format!("downloading {name:.40} ({}): {percent}%", Size(total));
+    let part = if done == 0 { String::new() } else { format!(": {percent}%") };
+    let line = format!("downloading {name:.40} ({}){part}", Size(total));
     match is_terminal {
         true => _ = write!(io::stderr(), "\r{:76}\r", if done < total { &line } else { "" }),
         false => note(line),

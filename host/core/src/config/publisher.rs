@@ -134,7 +134,10 @@ fn tidy(text: &str) -> Arc<str> {
 impl fmt::Display for Signer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Key(key) => write!(f, "the key whose text has the digest {}", Digest::of(&*key.text)),
+            Self::Key(key) => {
+                let body = key.text.replace("-----BEGIN PUBLIC KEY-----", "").replace("-----END PUBLIC KEY-----", "");
+                write!(f, "the key {}", body.replace('\n', ""))
+            }
             Self::Keyless { identity, issuer, trusted_root } => {
                 write!(f, "{identity} at {issuer}")?;
                 trusted_root.iter().try_for_each(|root| write!(f, " under the root {}", Digest::of(&*root.text)))

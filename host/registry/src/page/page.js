@@ -1,3 +1,4 @@
+/* global document, location */
 // Filters the cards that are in the page already, so that it reads without scripts too.
 const words = document.querySelector("#words");
 const count = document.querySelector("#count");
