@@ -163,9 +163,12 @@ fn a_marketplace_may_be_a_folder() {
 #[test]
 fn a_list_that_cannot_be_read_names_its_line() {
     let project = project("");
-    for (list, cause) in
-        [("\nacme/x", "list:2: `acme/x` is not"), ("revoke 12", "a digest is"), ("a.io/x\nb.io/x", "called `x`")]
-    {
+    for (list, cause) in [
+        ("\nacme/x", "list:2: `acme/x` is not"),
+        ("# old\rrevoke 12", "a digest is"),
+        ("# none", "is empty"),
+        ("a.io/x\nb.io/x", "called `x`"),
+    ] {
         project.put("list", list);
         assert_has(project.run(&["index", "build", "list"]).fails("config"), cause);
     }

@@ -155,7 +155,7 @@ impl Wanted {
         for list in &args.lists {
             let is_reference = !Path::new(list).exists() && list.parse::<Reference>().is_ok();
             let text = if is_reference { list.clone() } else { read_input(list)? };
-            for (number, line) in text.lines().enumerate() {
+            for (number, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
                 let place = if is_reference { String::new() } else { format!("{list}:{}: ", number + 1) };
                 wanted.line(line.trim()).map_err(|cause| Error::config(format!("{place}{cause}")).hint(FORMS))?;
             }
@@ -164,6 +164,10 @@ impl Wanted {
             wanted
                 .revoke(entry)
                 .map_err(|cause| Error::config(cause).hint("`toolcell.lock` and the page show digests"))?;
+        }
+        // It would take every tool off the marketplace.
+        if wanted.tools.is_empty() && wanted.revoked.is_empty() {
+            return Err(Error::config("the list is empty").hint(FORMS));
         }
         Ok(wanted)
     }

@@ -90,7 +90,7 @@ pub fn chosen<'a>(session: &'a Session, names: &[String]) -> Result<Vec<(&'a str
         let section = config.tools.get(name).ok_or_else(|| add::no_such_section(name, config.tools.keys()))?;
         if !matches!(section.source, Source::Oci(_)) {
             let error = Error::config(format!("`{name}` comes from {}, not from a registry", section.source));
-            return Err(error.hint("only a section whose source is `oci://…` has versions"));
+            return Err(error.hint("only an `oci://` source has versions; `toolcell pin` reviews a remote server"));
         }
     }
     Ok(config.artifacts().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name)).collect())
