@@ -142,10 +142,10 @@ fn a_revocation_reaches_a_machine_with_no_network_and_a_server_that_starts() {
         .iter()
         .zip(files)
         .for_each(|(name, text)| apart.put(&format!("toolcell-vendor/v1/marketplaces/main/{name}"), text));
-    assert_has(apart.run(&["tools"]).fails("denied"), "It leaks.");
+    assert_has(apart.run(&["call", "tool_run"]).fails("denied"), "It leaks.");
     let mut client = Client::new(&project);
     until(|| code(&client.call("tool_run", json!({}))) != "ok");
-    assert_has(project.run(&["tools"]).fails("denied"), "It leaks.");
+    assert_has(project.run(&["call", "tool_run"]).fails("denied"), "It leaks.");
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn a_marketplace_may_be_a_folder() {
     let project = project(&format!("[marketplaces.main]\nurl = 'file://{}'\nkey = '''{key}'''\n", page.display()));
     add(&project, "tool");
     market.build("", &["--revoke", &digest]);
-    project.run(&["tools"]).fails("denied");
+    project.run(&["call", "tool_run"]).fails("denied");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A folder with its config and its `.env`.
 
+pub(crate) mod pinned;
+
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};

@@ -81,7 +81,7 @@ impl Gate {
         let follower = Follower { gates, trust, wanted: project.clone(), accepted: project };
         let mut seen = follower.look().await?;
         (seen.file, seen.config) = (follower.wanted.file().map(Into::into), follower.wanted.stamps);
-        tokio::spawn(crate::pinned::keep_refreshing(follower.gates.clone()));
+        tokio::spawn(crate::project::pinned::keep_refreshing(follower.gates.clone()));
         tokio::spawn(follower.run(seen));
         Ok(receiver)
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore};
 use toolcell_core::command::{Recipe, section};
+use toolcell_core::lock::Declaration;
 use toolcell_core::manifest::Manifest;
 use toolcell_core::text::clip;
 use toolcell_core::{Code, Digest, Error, Output, Result};
@@ -215,6 +216,11 @@ impl Component {
 
     pub fn manifest(&self) -> &Manifest {
         &self.about.manifest
+    }
+
+    /// Its manifest, as the lock holds it.
+    pub fn declaration(&self) -> Declaration {
+        Declaration::of(self.manifest(), self.kind() == Kind::Plain)
     }
 
     /// The interfaces that it imports.

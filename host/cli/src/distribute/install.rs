@@ -6,7 +6,6 @@ use std::path::Path;
 use serde_json::{Value, json};
 use toolcell_core::text::one_line;
 use toolcell_core::{Error, Result};
-use toolcell_gate::load_pinned;
 use toolcell_registry::{Admission, Shelf, files};
 
 use super::session::{Network, Session};
@@ -68,9 +67,13 @@ async fn fetch_all(session: &Session, vendor: Option<&Path>) -> Result<()> {
 
 /// Loads each as a call would, which checks and compiles it.
 async fn load_all(session: &Session) -> Result<Vec<Value>> {
-    let (admission, config, mut tools) = (session.admission(), &session.project.config, vec![]);
+    let Session { project, home, store, .. } = session;
+    let (config, mut tools) = (&session.project.config, vec![]);
     for (name, oci) in config.artifacts() {
-        load_pinned(&admission, session.sandbox()?, name, oci).await.map_err(|error| config.in_section(name, error))?;
+        project
+            .load_pinned(home, store, session.sandbox()?, name, oci)
+            .await
+            .map_err(|error| config.in_section(name, error))?;
         let digest = format!("sha256:{}", Admission::pinned(name, oci)?.digest);
         tools.push(json!({"name": name, "source": oci.reference, "digest": digest}));
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use toolcell_core::command::{CommandManifest, section};
 use toolcell_core::text::one_line;
 use toolcell_core::{Code, Error, Result};
-use toolcell_gate::{Home, Kind, Source, declaration_of};
+use toolcell_gate::{Home, Kind, Source};
 use toolcell_registry::{SigningKey, Upload, publish};
 
 use super::add;
@@ -46,7 +46,7 @@ pub async fn run(context: &Context, Args { file, reference, sign_key, network }:
     {
         wasm = section::embed(&wasm, &read_input(&beside.to_string_lossy())?)?;
     }
-    let upload = Upload { wasm, declaration: &declaration_of(&component), imports: component.imports() };
+    let upload = Upload { wasm, declaration: &component.declaration(), imports: component.imports() };
     let digest = publish(&network.transport(), &reference, upload, key.as_ref()).await?;
     let signer = key.map(|key| key.id());
     let fields = json!({"reference": reference, "digest": format!("sha256:{digest}"), "signed": signer.is_some(), "signer": signer});

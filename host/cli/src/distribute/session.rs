@@ -11,7 +11,7 @@ use toolcell_core::lock::Pinned;
 use toolcell_core::oci::Reference;
 use toolcell_core::text::one_line;
 use toolcell_core::{Digest, Result};
-use toolcell_gate::{Home, Project, Sandbox, Source, declaration_of};
+use toolcell_gate::{Home, Project, Sandbox, Source};
 use toolcell_registry::{Admission, Known, Shelf, Transport};
 use toolcell_store::Store;
 
@@ -35,7 +35,7 @@ pub struct Session {
     pub project: Project,
     pub store: Store,
     pub transport: Transport,
-    home: Home,
+    pub home: Home,
     sandbox: OnceCell<Sandbox>,
 }
 
@@ -103,7 +103,7 @@ impl Session {
             component: artifact.component,
             publisher: same.or(artifact.publishers().next()).cloned(),
             listing: None,
-            declaration: declaration_of(&component),
+            declaration: component.declaration(),
         };
         Ok(Candidate { pinned, has_policy: artifact.has_policy })
     }

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use toolcell_core::config::Oci;
-use toolcell_core::lock::Declaration;
 use toolcell_core::text::harmless;
 use toolcell_core::{Code, Digest, Result};
 use toolcell_registry::{Admission, Shelf, Transport};
-use toolcell_sandbox::{Component, Kind, Sandbox, Source};
+use toolcell_sandbox::{Component, Sandbox, Source};
 use toolcell_store::Store;
 
 use crate::{Gate, Home, Project};
@@ -17,29 +16,31 @@ use crate::{Gate, Home, Project};
 /// How often a server asks its marketplaces for new revocations.
 const REFRESH: Duration = Duration::from_secs(3600);
 
-/// Loads a section's artifact, offline, if it is signed, not revoked, and exactly what was reviewed.
-pub async fn load_pinned(admission: &Admission<'_>, sandbox: &Sandbox, section: &str, oci: &Oci) -> Result<Component> {
-    let pinned = Admission::pinned(section, oci)?;
-    let file = admission.open(pinned).await?;
-    let source = Source::File(file.clone());
-    // The sandbox hashes the file, and runs no bytes but those that have that digest.
-    let is_whole = || source.read().is_ok_and(|bytes| Digest::of(bytes) == pinned.component);
-    match sandbox.load(source.clone()).await {
-        Ok(component) if component.digest() != pinned.component => Err(Shelf::damaged(&file)),
-        Ok(component) if declaration_of(&component) != pinned.declaration => {
-            Err(Admission::lock_differs("declaration"))
-        }
-        Err(error) if error.code != Code::Storage && !is_whole() => Err(Shelf::damaged(&file)),
-        loaded => loaded,
-    }
-}
-
-/// What a component declares, as the lock holds it.
-pub fn declaration_of(component: &Component) -> Declaration {
-    Declaration::of(component.manifest(), component.kind() == Kind::Plain)
-}
-
 impl Project {
+    /// Loads a section's artifact, offline, if it is signed, not revoked, and exactly what was reviewed.
+    pub async fn load_pinned(
+        &self,
+        home: &Home,
+        store: &Store,
+        sandbox: &Sandbox,
+        section: &str,
+        oci: &Oci,
+    ) -> Result<Component> {
+        let pinned = Admission::pinned(section, oci)?;
+        let file = self.admission(home, store).open(pinned).await?;
+        let source = Source::File(file.clone());
+        // The sandbox hashes the file, and runs no bytes but those that have that digest.
+        let is_whole = || source.read().is_ok_and(|bytes| Digest::of(bytes) == pinned.component);
+        match sandbox.load(source.clone()).await {
+            Ok(component) if component.digest() != pinned.component => Err(Shelf::damaged(&file)),
+            Ok(component) if component.declaration() != pinned.declaration => {
+                Err(Admission::lock_differs("declaration"))
+            }
+            Err(error) if error.code != Code::Storage && !is_whole() => Err(Shelf::damaged(&file)),
+            loaded => loaded,
+        }
+    }
+
     /// The project's publishers, marketplaces and stored artifacts.
     pub fn admission<'a>(&'a self, home: &Home, store: &'a Store) -> Admission<'a> {
         Admission::new(&self.config, self.root(), &home.cache, store)
@@ -54,7 +55,7 @@ impl Project {
 
 impl Gate {
     pub(crate) async fn load_artifact(&self, section: &str, oci: &Oci) -> Result<Component> {
-        load_pinned(&self.project().admission(&self.0.home, self.store()), &self.0.sandbox, section, oci).await
+        self.project().load_pinned(&self.0.home, self.store(), &self.0.sandbox, section, oci).await
     }
 
     /// The stored artifacts and local indexes of `project`, for a server to watch.
