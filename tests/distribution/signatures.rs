@@ -136,7 +136,7 @@ fn a_publisher_named_later_applies_to_what_is_cached() {
     registry.artifact("acme/tool:1", &command("", ""));
     add(&project, &registry.at("acme/tool:1"));
     edit(&project, "toolcell.toml", "[tools", &(Author::new().table("acme", registry.host()) + "[tools"));
-    assert_has(project.run(&["call", "tool_run"]).fails("denied"), "unsigned");
+    assert_has(project.run(&["tools"]).fails("denied"), "unsigned");
     refused(&project, &["install"], "denied");
 }
 

@@ -71,7 +71,9 @@ impl Gate {
     /// The tools that policy allows a caller. A section that a ceiling refuses has none.
     pub async fn tools_for(&self, identity: Option<&Identity>) -> Result<Vec<Arc<ToolInfo>>> {
         let sections = self.sections_for(identity).await.into_iter();
-        let sections = sections.filter(|tools| !matches!(tools, Err(error) if error.code == Code::Denied));
+        // A missing signature or a revocation is the user's to mend, so it is not passed over in silence.
+        let is_ceilings = |error: &Error| error.hint.as_deref() == Some(toolcell_core::ceiling::ASK_THE_ADMINISTRATOR);
+        let sections = sections.filter(|tools| !tools.as_ref().is_err_and(is_ceilings));
         Ok(sections.collect::<Result<Vec<_>>>()?.concat())
     }
 
