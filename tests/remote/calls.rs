@@ -8,6 +8,7 @@ use toolcell::{Call, Toolbox};
 
 use super::{Mock, answer, text, tool};
 use crate::agent::interrupt;
+use crate::support::serve::{Served, TOKEN};
 use crate::support::server::{Response, Server};
 use crate::support::{CRASHED, Project, Reply, assert_has, until};
 
@@ -169,4 +170,18 @@ fn an_older_server_gets_a_handshake_and_a_new_one_when_it_forgets_the_session() 
     assert_eq!(server.seen().iter().filter(|request| request.body.contains("tools/call")).count(), 2);
     project.call("far_send", json!({}), &[]).ok();
     assert_eq!(server.count("DELETE"), 2, "`pin` and `call` end their sessions");
+}
+
+#[test]
+fn another_toolcell_is_a_server_of_the_newest_revision() {
+    let there = Project::probe("read = ['data']");
+    there.put("data/a", "hello");
+    let served = Served::start(&there);
+    let secret =
+        format!("{{ from = 'env:TOKEN', to = '{}/**', header = 'Authorization', prefix = 'Bearer ' }}", served.url);
+    let section = format!("[tools.far]\nsource = '{}/mcp'\n", served.url);
+    assert_has(Project::new(&section).run(&["pin", "--yes"]).fails("tool_error"), "`secrets`");
+    let here = Project::new(&format!("{section}secrets = [{secret}]")).with_env("TOKEN", TOKEN);
+    here.run(&["pin", "--yes"]).ok();
+    assert_has(here.call("far_probe_run", json!({"steps": [["read", "data/a"]]}), &["--yes"]).text(), "hello");
 }

@@ -1,7 +1,6 @@
 //! Remote MCP servers as tool sources: a scripted server for the faults, and the reference server for the protocol.
 
 mod calls;
-mod ceiling;
 #[cfg(feature = "counterparts")]
 mod everything;
 mod pins;

@@ -124,3 +124,19 @@ fn a_silent_server_holds_up_no_other() {
     project.run(&["pin", "--yes"]).fails("timeout");
     assert_eq!(project.call("far_send", json!({}), &["--yes"]).text(), "done");
 }
+
+#[test]
+fn the_ceiling_covers_the_address_and_no_mark_gets_round_it() {
+    let mock = Mock::saying_done();
+    let project = mock.pinned("effect = 'read'");
+    let before = mock.server.seen().len();
+    for ceiling in ["sources = ['builtin:*']", "http = ['* https://a.example/**']", "effect = 'read'", "approve = []"] {
+        project.put("ceiling.toml", ceiling);
+        let reply = project.call("far_look", json!({}), &["--ceiling", "ceiling.toml"]);
+        assert_has(&reply.json["error"], "ceiling");
+        if ceiling.starts_with(['s', 'h']) {
+            assert_has(&project.run(&["pin", "--check", "--ceiling", "ceiling.toml"]).json["error"], "ceiling");
+        }
+        assert_eq!(mock.server.seen().len(), before, "{ceiling}");
+    }
+}

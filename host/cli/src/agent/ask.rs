@@ -64,6 +64,7 @@ pub async fn ask(context: &Context, args: Args) -> Result<Exit> {
     let task = Task { prompt, run_id, session, schema, metadata, history: Vec::new() };
     let report = runner.agent.run(task, runner.controls(context, &console, on_interrupt())).await?;
     let exit = conclude(context, &console, &report);
+    runner.gate.hang_up().await;
     runner.gate.collect_if_due().await;
     exit
 }

@@ -219,6 +219,7 @@ impl Chat<'_> {
         } else if !self.quiet && !self.runner.gate.store().turns(&self.runner.owner, &session, 1).await?.is_empty() {
             note(format_args!("{DIM}to go on later, add `--session {session}`{DIM:#}"));
         }
+        self.runner.gate.hang_up().await;
         self.runner.gate.collect_if_due().await;
         Ok(error.as_ref().map_or(Exit::Success, Exit::from))
     }
