@@ -17,6 +17,7 @@ use serde_json::json;
 use toolcell_core::Result;
 
 pub use self::setup::resume_command;
+pub use self::setup::seconds_or_span;
 use crate::Exit;
 use crate::args::Cli;
 use crate::context::Context;

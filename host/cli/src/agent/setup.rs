@@ -57,7 +57,7 @@ pub struct Lookup<C: clap::Subcommand> {
     pub standalone: bool,
 }
 
-fn seconds_or_span(text: &str) -> Result<Span, String> {
+pub fn seconds_or_span(text: &str) -> Result<Span, String> {
     if text.parse::<f64>().is_ok() { format!("{text}s").parse() } else { text.parse() }
 }
 
