@@ -1,21 +1,78 @@
 //! Lets AI agents use tools nobody has vetted: every call runs in a fresh WebAssembly sandbox.
 //!
-//! A [`Gate`] is the only way to call a tool, from this library as from the command line or over MCP.
+//! An agent with a sandboxed tool that may read one folder:
 //!
 //! ```no_run
-//! use toolcell::{Call, Compiler, Gate, Home, Project, Toolbox};
+//! use toolcell::{Tool, Toolcell};
 //!
-//! # async fn example() -> toolcell::Result<()> {
-//! let (project, home) = (Project::load("toolcell.toml".as_ref())?, Home::find()?);
-//! let gate = Gate::open(project, home.clone(), home.store()?, Compiler::InProcess).await?;
-//! let outcome = gate.call(Call::new("fs_read", serde_json::json!({"path": "README.md"}))).await;
-//! println!("{:?}", outcome.result?.content);
-//! # Ok(()) }
+//! fn main() -> toolcell::Result<()> {
+//!     toolcell::cap_compiles();
+//!     let cell = Toolcell::builder()
+//!         .tool("fs", Tool::new("builtin:fs").read("docs"))
+//!         .model("anthropic/claude-sonnet-5-6")
+//!         .open_blocking()?;
+//!     println!("{}", cell.agent()?.ask("What do the docs say about keys?")?);
+//!     Ok(())
+//! }
 //! ```
+//!
+//! The tools work with no agent, and what is not granted stays out of reach:
+//!
+//! ```
+//! use toolcell::{Tool, Toolcell, json};
+//!
+//! # let temp = tempfile::tempdir().unwrap();
+//! # let (folder, state) = (temp.path().join("project"), temp.path().join("state"));
+//! # std::fs::create_dir_all(folder.join("docs")).unwrap();
+//! # std::fs::write(folder.join("docs/a.txt"), "hello").unwrap();
+//! # std::fs::write(folder.join("private.txt"), "no").unwrap();
+//! # toolcell::blocking::block_on(async {
+//! let fs = Tool::new("builtin:fs").read("docs");
+//! let cell = Toolcell::builder().folder(folder).home(state).tool("fs", fs).open().await?;
+//! assert!(cell.call("fs_read", json!({"path": "docs/a.txt"})).await?.text().contains("hello"));
+//! assert!(cell.call("fs_read", json!({"path": "private.txt"})).await.is_err());
+//! # toolcell::Result::Ok(()) }).unwrap();
+//! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | A `toolcell.toml` | [`Toolcell::from_file`] |
+//! | Confirmation | [`Builder::confirm`] |
+//! | A run's events | [`Agent::stream`] |
+//! | Teams, planners, hooks, guardrails and context | [`Toolcell::team`], [`Agent::with`] and [`agent`] |
+//! | Code that is not async | [`blocking`] |
+//! | Components from strangers | [`cap_compiles`] |
+//!
+//! Every call goes through a [`Gate`], as on the command line, and nothing here lifts the machine's ceiling.
 
+#![deny(missing_docs)]
+
+pub mod blocking;
+mod builder;
+mod compiling;
+mod events;
+mod host;
+mod runner;
+mod tool;
+
+pub use async_trait::async_trait;
+pub use serde_json::{Value, json};
+pub use toolcell_agent::{Member, Report, Task};
+pub use toolcell_core::ceiling::add as add_ceiling;
+pub use toolcell_core::config::agent::AgentConfig;
+pub use toolcell_core::config::memory::AgentMemory;
+pub use toolcell_core::text::harmless;
 pub use toolcell_core::{
-    Action, Answer, Approver, Call, Code, Denial, Effect, Error, Notice, Observer, Outcome, Output, Part, Question,
-    Result, Subject, ToolInfo, Toolbox,
+    Action, Answer, Approver, Call, Code, Denial, Effect, Error, Identity, Level, Notice, Observer, Outcome, Output,
+    Part, Question, Result, Subject, ToolInfo, Toolbox,
 };
-pub use toolcell_gate::{Compiler, Gate, Home, Project};
-pub use {toolcell_agent as agent, toolcell_models as models};
+pub use toolcell_gate::{Answerer, Caller, Compiler, Gate, Home, Project};
+pub use toolcell_runtime::{Host, Overrides};
+pub use {toolcell_agent as agent, toolcell_eval as eval, toolcell_memory as memory, toolcell_models as models};
+
+pub use self::builder::Builder;
+pub use self::compiling::cap_compiles;
+pub use self::events::{Event, Events};
+pub use self::host::Toolcell;
+pub use self::runner::Agent;
+pub use self::tool::Tool;

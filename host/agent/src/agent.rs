@@ -73,6 +73,12 @@ impl Task {
     }
 }
 
+impl<T: Into<String>> From<T> for Task {
+    fn from(prompt: T) -> Self {
+        Self::new(prompt)
+    }
+}
+
 /// Who follows, answers and stops a run. Only `dry_run` is stored, so a resume brings its own.
 #[derive(Clone, Default)]
 pub struct Controls {
