@@ -17,11 +17,14 @@ use crate::{Approver, Denial, Effect, Error, Identity, Output, Result};
 pub struct ToolInfo {
     /// `<section>_<function>`, within `[A-Za-z0-9_]{1,64}`.
     pub name: String,
+    /// What models are told about it. The text is its author's.
     pub description: String,
     /// A JSON Schema whose root is `type: object`.
     pub input_schema: Value,
+    /// The JSON Schema that its structured result fits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    /// The most that it may do.
     pub effect: Effect,
     /// Whether it was granted any HTTP destination.
     pub network: bool,
@@ -39,7 +42,9 @@ pub type Cancel = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 
 /// One request to run a tool.
 pub struct Call {
+    /// The tool's name, as [`ToolInfo`] has it.
     pub tool: String,
+    /// A JSON object.
     pub arguments: Value,
     /// Makes the call happen at most once. Keys belong to a project and a caller.
     pub key: Option<String>,
@@ -55,7 +60,9 @@ pub struct Call {
     pub dry_run: bool,
     /// What the calling agent adds to the policy. A toolbox that asks nobody must refuse a call that needs a yes.
     pub restraint: Option<Box<Restraint>>,
+    /// Who is asked. With none, a question makes the call `unconfirmed`.
     pub approver: Option<Arc<dyn Approver>>,
+    /// Hears the tool's logs and progress.
     pub observer: Option<Arc<dyn Observer>>,
     /// Stops the cell and waits for the outcome. Dropping the call's future stops it too.
     pub cancel: Option<Cancel>,
@@ -81,6 +88,7 @@ impl Call {
     /// The caller of everything that the machine's own user does.
     pub const LOCAL: &str = "local";
 
+    /// A call by the machine's own user, with no key and nobody to ask.
     pub fn new(tool: impl Into<String>, arguments: Value) -> Self {
         Self {
             tool: tool.into(),
@@ -121,24 +129,44 @@ fn with_whole_numbers(mut value: Value) -> Value {
     value
 }
 
+/// How much a log line matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
+    /// For the tool's author.
     Debug,
+    /// Ordinary news.
     Info,
+    /// Something may be wrong.
     Warn,
+    /// Something failed.
     Error,
 }
 
 /// What a running call has to say. The text is the guest's: make it harmless before showing it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
-    Log { level: Level, message: String },
-    Progress { done: f64, total: Option<f64>, message: Option<String> },
+    /// A line of its log.
+    Log {
+        /// How much it matters.
+        level: Level,
+        /// The line.
+        message: String,
+    },
+    /// How far it has come.
+    Progress {
+        /// In the tool's own unit.
+        done: f64,
+        /// In the same unit, if it is known.
+        total: Option<f64>,
+        /// What it is doing.
+        message: Option<String>,
+    },
 }
 
 /// Hears a running call. It is called from inside the cell, so it must not block.
 pub trait Observer: Send + Sync {
+    /// Takes one notice from `tool`.
     fn notice(&self, tool: &str, notice: Notice);
 }
 
@@ -146,45 +174,69 @@ pub trait Observer: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {
+    /// A new file.
     Create {
+        /// The file.
         path: String,
+        /// Its size.
         bytes: u64,
     },
+    /// A changed file.
     Modify {
+        /// The file.
         path: String,
+        /// Its new size.
         bytes: u64,
     },
+    /// A removed file.
     Delete {
+        /// The file.
         path: String,
     },
+    /// A new folder.
     CreateDir {
+        /// The folder.
         path: String,
     },
+    /// A removed folder.
     DeleteDir {
+        /// The folder.
         path: String,
     },
     /// `digest` is of a salt and the new version, so it tells nothing once that is purged.
     Memory {
+        /// What was done to it.
         change: String,
+        /// Where it is kept.
         namespace: String,
+        /// The memory's id.
         id: String,
+        /// Stands for its contents, which the record does not hold.
         digest: crate::Digest,
     },
     /// Stands for more changes to memories than are worth listing. `digest` is of their digests.
     Memories {
+        /// How many changed.
         count: u64,
+        /// Stands for the changes.
         digest: crate::Digest,
     },
     /// `status` is missing when no response came, or in a dry run.
     Request {
+        /// The HTTP method.
         method: String,
+        /// Without any secret.
         url: String,
+        /// Of the response.
         status: Option<u16>,
     },
     /// A write to a database. `applied` is false when nobody knows, or in a dry run.
     Statement {
+        /// The connection's name.
         connection: String,
+        /// The statement.
         sql: String,
+        /// Whether it was committed.
         applied: bool,
     },
 }
@@ -228,13 +280,17 @@ impl fmt::Display for Action {
 /// How a call ended. It serialises as `toolcell call --json` prints it.
 #[derive(Clone, Debug)]
 pub struct Outcome {
+    /// Its id on the record, and for undo.
     pub call_id: String,
+    /// What the tool gave, or why the call failed.
     pub result: Result<Output>,
     /// The result was stored under the call's key, and nothing ran.
     pub replayed: bool,
     /// The result came from the tool's cache, and nothing ran.
     pub cached: bool,
+    /// The access that the tool tried and did not have.
     pub denied: Vec<Denial>,
+    /// What it did, or would do in a dry run.
     pub effects: Vec<Action>,
     /// Set on `unconfirmed` when there was nobody to ask: the id for `toolcell approvals approve`.
     /// Once that is answered, the same call under the same key goes on or is refused.
@@ -242,6 +298,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// An outcome with no effects and no denials.
     pub fn new(call_id: String, result: Result<Output>) -> Self {
         Self { call_id, result, replayed: false, cached: false, denied: vec![], effects: vec![], approval_id: None }
     }
@@ -274,6 +331,7 @@ pub trait Toolbox: Send + Sync {
     /// The tools that policy allows, in a stable order.
     async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>>;
 
+    /// Makes a call. A failure is in the outcome.
     async fn call(&self, call: Call) -> Outcome;
 
     /// Puts a call on the record that its caller refused to make. A toolbox that wraps another passes this on.

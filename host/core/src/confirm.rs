@@ -11,22 +11,51 @@ use crate::{Action, Digest};
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Subject {
     /// Starting the call at all.
-    Call { reason: String, arguments: String },
+    Call {
+        /// Why it needs a yes.
+        reason: String,
+        /// The call's, as JSON.
+        arguments: String,
+    },
     /// Sending a write request. `body` is the text, or a summary of what is not text.
-    Request { method: String, url: String, headers: Vec<(String, String)>, body: String },
+    Request {
+        /// The HTTP method.
+        method: String,
+        /// Without any secret.
+        url: String,
+        /// Without any secret.
+        headers: Vec<(String, String)>,
+        /// Cut short if it is long.
+        body: String,
+    },
     /// Changing a database. `params` has a line for each value.
-    Statement { connection: String, sql: String, params: String },
+    Statement {
+        /// The connection's name.
+        connection: String,
+        /// The statement.
+        sql: String,
+        /// The values of its parameters.
+        params: String,
+    },
     /// Committing staged files. `diff` is a unified diff without colour.
-    Files { changes: Vec<Action>, diff: String },
+    Files {
+        /// One for each file or folder.
+        changes: Vec<Action>,
+        /// Of all the changes.
+        diff: String,
+    },
 }
 
+/// What a person is asked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Question {
     /// The tool as the operator named it.
     pub tool: String,
+    /// The call that waits for the answer.
     pub call_id: String,
     /// Covers the component and the exact effect: a yes holds for this digest alone.
     pub digest: Digest,
+    /// What a yes would allow.
     pub subject: Subject,
     /// The kinds of effect that [`Answer::Always`] would cover, such as "delete files".
     /// Empty where a person must be asked each time.
@@ -72,11 +101,14 @@ impl Question {
     }
 }
 
+/// What a person said.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
+    /// Yes, to this effect alone.
     Once,
     /// Yes, also in future for this build of the tool and these kinds of effect.
     Always,
+    /// The call ends as `unconfirmed`.
     No,
     /// Nobody could be asked.
     Nobody,
@@ -85,5 +117,6 @@ pub enum Answer {
 /// A way to reach a person. The future is dropped when the question expires or the call is cancelled.
 #[async_trait]
 pub trait Approver: Send + Sync {
+    /// Waits for the answer.
     async fn ask(&self, question: &Question) -> Answer;
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::text::{clip, one_line};
 use crate::{Code, Error};
 
+/// Access that a tool tried and did not have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Denial {
     /// `read`, `write`, `http`, `secret`, `socket` or `env`.
@@ -22,6 +23,7 @@ pub struct Denial {
 }
 
 impl Denial {
+    /// `allow` is the config line that would grant it.
     pub fn new(access: &str, target: &str, reason: impl Into<String>, allow: Option<String>) -> Self {
         const MAX_TEXT: usize = 1024;
         let allow = allow.filter(|line| line.len() <= 2 * MAX_TEXT);
@@ -56,10 +58,12 @@ impl Denials {
         if list.len() > Self::MAX { Err(Self::too_many()) } else { Ok(()) }
     }
 
+    /// A copy of those so far.
     pub fn list(&self) -> Vec<Denial> {
         self.0.lock().clone()
     }
 
+    /// Those so far, leaving none.
     pub fn take(&self) -> Vec<Denial> {
         std::mem::take(&mut self.0.lock())
     }

@@ -29,6 +29,7 @@ impl Env {
 
 /// A proxy as the user wrote it. Not `Debug`, since the URL may hold a password.
 pub struct ProxySetting<'a> {
+    /// The proxy's address.
     pub url: &'a str,
     /// The hosts in `NO_PROXY`.
     pub exceptions: &'a str,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// A result whose error is usually ours.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The kind of a failure. Programs match on these names, so they never change.
@@ -12,27 +13,39 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Code {
     /// Bad usage or a bad config.
     Config,
+    /// No tool has the given name.
     UnknownTool,
+    /// A rule forbids it.
     Denied,
     /// A request to the server has no token, or one that does not hold.
     Unauthenticated,
+    /// The arguments do not fit the tool.
     InvalidArguments,
     /// A person said no, or there was nobody to ask.
     Unconfirmed,
+    /// Its time ran out.
     Timeout,
     /// A cap on memory, disk, output, handles or requests was passed.
     Limit,
+    /// It was called too often.
     RateLimited,
+    /// The tool crashed.
     Trap,
+    /// The tool reported a failure.
     ToolError,
     /// A file was changed by somebody else meanwhile.
     Conflict,
+    /// The key was used for another request.
     KeyConflict,
     /// A write request left, and nobody knows whether it took effect.
     InDoubt,
+    /// The run has used up its budget.
     Budget,
+    /// A model failed, or gave no usable reply.
     Model,
+    /// The run waits for a person.
     Parked,
+    /// Its caller stopped it.
     Cancelled,
     /// No call, run or approval has the given id.
     NotFound,
@@ -57,8 +70,11 @@ impl fmt::Display for Code {
 /// A failure: its kind, its cause in one lowercase line, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
+    /// Its kind.
     pub code: Code,
+    /// Its cause. It may quote a tool or a model.
     pub message: String,
+    /// What to do about it.
     pub hint: Option<String>,
     /// The tool's own name for a `tool_error`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,10 +88,12 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error with no hint yet.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), hint: None, kind: None, retryable: false, trace: Box::default() }
     }
 
+    /// Bad usage or a bad config.
     pub fn config(message: impl Into<String>) -> Self {
         Self::new(Code::Config, message)
     }
@@ -87,6 +105,7 @@ impl Error {
         )
     }
 
+    /// Adds what to do about it.
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());

@@ -84,14 +84,17 @@ impl UrlPattern {
         Self { text: "*".into(), scheme: None, host: Steps::ANY, port: None, path: Steps::ANY }
     }
 
+    /// Whether it is `*`.
     pub fn is_any(&self) -> bool {
         self.scheme.is_none()
     }
 
+    /// Whether it can match more than one host.
     pub fn has_wildcard_host(&self) -> bool {
         self.host.has_wildcard()
     }
 
+    /// Whether it matches the scheme, host, port and path of `url`.
     pub fn matches(&self, url: &Url) -> bool {
         self.admits(&Target::new(url))
     }
@@ -105,6 +108,7 @@ impl UrlPattern {
         self.matches_origin(target.url) && depth <= target.floor && self.path.matches(&target.words, is_one)
     }
 
+    /// Whether it matches the scheme, host and port of `url`.
     pub fn matches_origin(&self, url: &Url) -> bool {
         let labels: Vec<&str> = match url.host() {
             Some(Host::Domain(name)) => name.strip_suffix('.').unwrap_or(name).rsplit('.').collect(),
@@ -181,6 +185,7 @@ impl UrlPattern {
 pub struct HttpRule {
     /// In capitals. Empty for `*`.
     methods: Vec<String>,
+    /// Where requests may go.
     pub url: UrlPattern,
 }
 
@@ -213,10 +218,12 @@ impl HttpRule {
             .find(|rule| rule.admits(method, target) && !rule.url.has_wildcard_host())
     }
 
+    /// Whether `method` is among its own.
     pub fn allows_method(&self, method: &str) -> bool {
         self.methods.is_empty() || self.methods.iter().any(|own| own == method)
     }
 
+    /// Whether it matches every request that `other` does. It errs towards no.
     pub fn covers(&self, other: &Self) -> bool {
         let methods = self.methods.is_empty()
             || (!other.methods.is_empty() && other.methods.iter().all(|method| self.allows_method(method)));

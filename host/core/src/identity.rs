@@ -7,6 +7,7 @@ use std::fmt;
 pub struct Identity {
     /// The user, as policy and database roles name them.
     pub user: String,
+    /// The groups that policy and roles go by.
     pub groups: Vec<String>,
     /// The caller's own token, for the destinations that the config names. It is never stored.
     pub token: Option<String>,

@@ -19,6 +19,7 @@ use crate::{Digest, Effect, Error, Result};
 const VERSION: i64 = 1;
 const HEADER: &str = "# Written by toolcell. Commit it, and change it with `toolcell add`, `update` and `remove`.\n";
 
+/// A whole `toolcell.lock`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lock {
@@ -34,6 +35,7 @@ pub struct Lock {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pinned {
+    /// What the config names.
     pub source: Reference,
     /// Of the manifest or image index that `source` named. Signatures are over this.
     #[serde(with = "prefixed")]
@@ -43,7 +45,9 @@ pub struct Pinned {
     pub component: Digest,
     /// `None` when it is unverified.
     pub publisher: Option<Signed>,
+    /// Set if it came from a marketplace.
     pub listing: Option<Listed>,
+    /// What it offers and asks for.
     pub declaration: Declaration,
 }
 
@@ -64,7 +68,9 @@ pub struct Signed {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Listed {
+    /// What the config calls the marketplace.
     pub marketplace: String,
+    /// What that calls the tool.
     pub name: String,
     /// No machine takes an index older than this one.
     pub serial: i64,
@@ -74,25 +80,34 @@ pub struct Listed {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Declaration {
+    /// The component's own name.
     pub name: Option<String>,
+    /// Its author's version.
     pub version: Option<String>,
+    /// What it is for.
     pub description: Option<String>,
     /// `None` for a plain component, which declares nothing and so takes whatever it is granted.
     pub capabilities: Option<Capabilities>,
+    /// By function.
     pub tools: BTreeMap<String, DeclaredTool>,
 }
 
+/// One tool of a [`Declaration`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DeclaredTool {
+    /// The most that it does.
     pub effect: Effect,
+    /// What models are told about it.
     pub description: String,
     /// JSON with its keys in order, since TOML has no null.
     pub input_schema: String,
+    /// In the same form, for its structured result.
     pub output_schema: Option<String>,
 }
 
 impl Declaration {
+    /// What `manifest` declares.
     pub fn of(manifest: &Manifest, is_plain: bool) -> Self {
         let json = |schema: &Value| {
             let mut schema = schema.clone();
@@ -117,6 +132,7 @@ impl Declaration {
 }
 
 impl Lock {
+    /// What a project's lock is called.
     pub const FILE_NAME: &str = "toolcell.lock";
     /// Room for several of the largest manifests.
     pub const MAX_BYTES: u64 = 32 << 20;

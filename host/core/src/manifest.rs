@@ -15,6 +15,7 @@ use crate::{Digest, Error, Result};
 pub enum Effect {
     /// Changes no file and sends no write request, whatever the grant says.
     Read,
+    /// May change granted files and send write requests, each with its own question.
     #[default]
     Write,
     /// Like `Write`, and a person is also asked before it starts.
@@ -27,33 +28,46 @@ impl std::fmt::Display for Effect {
     }
 }
 
+/// What a component offers and needs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
+    /// The component's own name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// Its author's version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// What it is for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// What it offers.
     pub tools: Vec<Function>,
+    /// What it needs.
     #[serde(default)]
     pub capabilities: Capabilities,
 }
 
+/// One tool of a manifest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Function {
+    /// Without its section's name.
     pub name: String,
+    /// What models are told about it.
     #[serde(default)]
     pub description: String,
+    /// A JSON Schema whose root is `type: object`.
     pub input_schema: Value,
+    /// The same, for its structured result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    /// The most that it does.
     #[serde(default)]
     pub effect: Effect,
 }
 
+/// The access that a component asks for. It gets no more than this.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Capabilities {
@@ -61,9 +75,11 @@ pub struct Capabilities {
     pub read: Vec<String>,
     /// Includes reading.
     pub write: Vec<String>,
+    /// The requests that it sends.
     pub http: Vec<HttpRule>,
     /// Names of variables, or `*`.
     pub env: Vec<String>,
+    /// The secrets that its requests need.
     pub secrets: Vec<SecretNeed>,
     /// Namespaces of the caller's memories, or `*`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -79,12 +95,15 @@ pub struct Capabilities {
 pub struct SecretNeed {
     /// What people call it, such as `GITHUB_TOKEN`.
     pub name: String,
+    /// The URLs that need it.
     pub to: UrlPattern,
     /// Where the API expects it. These only shape the config line that we suggest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub header: Option<String>,
+    /// The parameter, where it is no header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
+    /// What goes in front of the value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prefix: Option<String>,
     /// Requests go out without it when the operator has bound none.
@@ -114,6 +133,7 @@ impl Capabilities {
         }
     }
 
+    /// Whether it asks for this variable.
     pub fn declares_env(&self, name: &str) -> bool {
         Self::declares(&self.env, name)
     }
@@ -125,9 +145,13 @@ impl Capabilities {
 }
 
 impl Manifest {
+    /// The largest manifest, as JSON.
     pub const MAX_BYTES: usize = 4 << 20;
+    /// The most tools in one.
     pub const MAX_TOOLS: usize = 1000;
+    /// The most capabilities in one.
     pub const MAX_CAPABILITIES: usize = 1000;
+    /// The longest description of a tool, in bytes.
     pub const MAX_DESCRIPTION: usize = 16 << 10;
 
     /// Reads what `describe` returned.
@@ -140,6 +164,7 @@ impl Manifest {
         Ok(manifest)
     }
 
+    /// Fails if it passes a limit, or has a name or a schema that cannot be used.
     pub fn check(&self) -> Result<()> {
         let Capabilities { read, write, http, env, secrets, memories, sql } = &self.capabilities;
         if self.tools.len() > Self::MAX_TOOLS {

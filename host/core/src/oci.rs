@@ -19,9 +19,11 @@ const MAX_TAG: usize = 128;
 pub struct Reference {
     /// The host, and the port unless that is 443.
     pub registry: String,
+    /// Its path in the registry.
     pub repository: String,
     /// `latest` when neither a tag nor a digest was written.
     pub tag: Option<String>,
+    /// Set if it names exact contents.
     pub digest: Option<Digest>,
 }
 
@@ -111,10 +113,12 @@ pub mod prefixed {
 
     use crate::Digest;
 
+    /// Writes a digest with `sha256:` in front.
     pub fn serialize<S: Serializer>(digest: &Digest, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("sha256:{digest}"))
     }
 
+    /// Reads a digest that has `sha256:` in front.
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Digest, D::Error> {
         super::parse_digest(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
@@ -160,6 +164,7 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Whether `reference` lies under it.
     pub fn contains(&self, reference: &Reference) -> bool {
         let below = |repository: &str| {
             let mut parts = repository.split('/');

@@ -44,6 +44,7 @@ impl TryFrom<String> for NameGlob {
 }
 
 impl NameGlob {
+    /// As it was written.
     pub fn as_str(&self) -> &str {
         &self.text
     }
@@ -60,22 +61,29 @@ impl NameGlob {
         section.chars().all(|c| c.is_ascii_alphanumeric()).then(|| section.to_lowercase())
     }
 
+    /// Whether it matches the whole of `name`.
     pub fn matches(&self, name: &str) -> bool {
         self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(name.to_ascii_lowercase()))
     }
 }
 
+/// `[policy]`: rules over tool names.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Policy {
+    /// The tools that may be called.
     pub allow: Vec<NameGlob>,
+    /// Those that may not, whatever else matches.
     pub deny: Vec<NameGlob>,
+    /// Those for which a person is asked before they start.
     pub confirm: Vec<NameGlob>,
+    /// Those whose questions are answered in advance.
     pub approve: Vec<NameGlob>,
     /// Like `confirm`, and only somebody other than the caller can say yes.
     pub second_person: Vec<NameGlob>,
     /// Further rules for a caller whom a server has verified.
     pub users: BTreeMap<String, Rules>,
+    /// More rules for the members of a group, by its name.
     pub groups: BTreeMap<String, Rules>,
     /// In a ceiling, an empty `approve` is not the same as none.
     pub(crate) has_approve: bool,
@@ -85,10 +93,15 @@ pub struct Policy {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Rules {
+    /// More tools that may be called.
     pub allow: Vec<NameGlob>,
+    /// More that may not.
     pub deny: Vec<NameGlob>,
+    /// More for which a person is asked first.
     pub confirm: Vec<NameGlob>,
+    /// More whose questions are answered in advance.
     pub approve: Vec<NameGlob>,
+    /// More whose questions somebody other than the caller must answer.
     pub second_person: Vec<NameGlob>,
 }
 
@@ -138,12 +151,17 @@ impl Default for Policy {
 /// The strictest rule that matches a tool.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
+    /// A `deny` glob matches.
     Denied(Rule),
     /// No `allow` glob matches.
     NotAllowed(Rule),
+    /// Somebody other than the caller must say yes.
     SecondPerson(Rule),
+    /// A person is asked before it starts.
     Confirm(Rule),
+    /// Its questions are answered in advance.
     Approved(Rule),
+    /// It may be called, and its effects bring their own questions.
     Allowed(Rule),
 }
 
@@ -152,7 +170,9 @@ pub enum Verdict {
 pub struct Rule {
     /// `users` or `groups` and a name, unless it stands in `[policy]` itself.
     pub table: Option<(&'static str, String)>,
+    /// The list that it stands in, such as `deny`.
     pub key: &'static str,
+    /// The glob that matched.
     pub glob: String,
     /// `file:line`, if it is a ceiling's.
     pub ceiling: Option<String>,
@@ -221,6 +241,7 @@ impl Policy {
 }
 
 impl Verdict {
+    /// Whether the tool may not be called.
     pub fn is_denied(&self) -> bool {
         matches!(self, Self::Denied(_) | Self::NotAllowed(_))
     }

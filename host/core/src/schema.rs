@@ -29,12 +29,14 @@ const TO_FIELDS: &[&str] = &["additionalProperties", "propertyNames", "unevaluat
 const BY_NAME: &[&str] = &["properties", "patternProperties", "dependentSchemas", "dependencies"];
 const DEFINITIONS: &[&str] = &["$defs", "definitions"];
 
+/// A compiled JSON Schema.
 pub struct Schema {
     root: Value,
     validator: Validator,
 }
 
 impl Schema {
+    /// Fails with the reason if it cannot be used. It fetches no `$ref`.
     pub fn compile(root: &Value) -> Result<Self, String> {
         survey(root)?;
         // This engine takes linear time, unlike the default one.

@@ -11,6 +11,7 @@ use crate::{Error, Result};
 /// The time that a text stands for, in milliseconds since 1970. A date is its whole day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moment {
+    /// Its first millisecond since 1970.
     pub start: i64,
     /// The first millisecond after it.
     pub end: i64,

@@ -23,8 +23,11 @@ thread_local! {
 /// A place in a trace. It displays as the value of `traceparent`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parent {
+    /// The trace's id.
     pub trace: u128,
+    /// The id of the span that new ones go under.
     pub span: u64,
+    /// The W3C trace flags.
     pub flags: u8,
     /// The value of `tracestate`, in printable ASCII.
     pub state: Option<Arc<str>>,
@@ -109,11 +112,24 @@ impl<F: Future + Unpin> Future for Within<F> {
 #[derive(Clone, Copy, Debug)]
 pub enum Work<'a> {
     /// One drive of a run. A resume is another.
-    Agent { name: &'a str, run_id: &'a str, session: Option<&'a str> },
+    Agent {
+        /// The agent's name.
+        name: &'a str,
+        /// The run's id.
+        run_id: &'a str,
+        /// The run's session.
+        session: Option<&'a str>,
+    },
     /// One attempt to get a reply from `provider/model`.
-    Model { name: &'a str },
+    Model {
+        /// As `provider/model`.
+        name: &'a str,
+    },
     /// `name` is the caller's text, and may name no tool.
-    Tool { name: &'a str },
+    Tool {
+        /// The tool's name.
+        name: &'a str,
+    },
 }
 
 /// How work ended.
@@ -121,11 +137,13 @@ pub enum Work<'a> {
 pub struct Ending {
     /// The name of a [`Code`], or of a model's reason to fail.
     pub error: Option<String>,
+    /// Of a tool's call, on the record.
     pub call_id: Option<String>,
     /// Accesses that were refused to a call.
     pub denials: usize,
     /// Why a model's reply ended.
     pub finish: Option<&'static str>,
+    /// What a model's call used.
     pub tokens: Option<Tokens>,
     /// US dollars.
     pub cost: Option<f64>,
@@ -134,10 +152,15 @@ pub struct Ending {
 /// What a provider counted. `input` includes the cached tokens, and `output` those of reasoning.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tokens {
+    /// Of the prompt.
     pub input: u64,
+    /// Of the reply.
     pub output: u64,
+    /// Read from the prompt cache.
     pub cache_read: u64,
+    /// Written to it.
     pub cache_write: u64,
+    /// Spent on reasoning.
     pub reasoning: u64,
 }
 
@@ -156,6 +179,7 @@ impl Ending {
 
 /// Hears of all work in the process.
 pub trait Watcher: Send + Sync {
+    /// Hears that work begins, and gives what hears of its end.
     fn begin(&self, work: Work<'_>) -> Box<dyn Watch>;
 }
 
@@ -164,6 +188,7 @@ pub trait Watch: Send + Sync {
     /// The work's own place, if it is traced.
     fn place(&self) -> Option<Parent>;
 
+    /// Hears how it ended.
     fn end(self: Box<Self>, ending: Ending);
 }
 

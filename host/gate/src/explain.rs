@@ -19,15 +19,20 @@ use crate::confirm::{START_KIND, answer_to, file_kind, request_kind, statement_k
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
+    /// It goes ahead.
     Allow,
+    /// A person is asked.
     Ask,
+    /// It is refused.
     Deny,
 }
 
 /// One rule that bears on the decision.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
+    /// What this rule alone would decide.
     pub decision: Decision,
+    /// The rule, in words.
     pub rule: String,
     /// The file and line that it stands at.
     pub file: String,
@@ -35,10 +40,12 @@ pub struct Finding {
     pub allow: Option<String>,
 }
 
+/// What the gate would decide, and why.
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
     /// The strictest of the findings.
     pub decision: Decision,
+    /// The rules that bear on it.
     pub findings: Vec<Finding>,
 }
 

@@ -10,9 +10,12 @@ use toolcell_store::Store;
 
 use crate::Project;
 
+/// Where toolcell keeps what outlasts a process.
 #[derive(Clone, Debug)]
 pub struct Home {
+    /// For the store, secrets and undo data.
     pub state: PathBuf,
+    /// For what can be deleted at any time.
     pub cache: PathBuf,
 }
 
@@ -50,10 +53,12 @@ impl Home {
         folders
     }
 
+    /// Opens the store.
     pub fn store(&self) -> Result<Store> {
         Store::open(&self.state)
     }
 
+    /// An engine that keeps its compiled code here.
     pub fn sandbox(&self, compiler: Compiler) -> Result<Sandbox> {
         Sandbox::new(self.compiled(), compiler)
     }

@@ -23,18 +23,30 @@ const UNUSED_CODE: Duration = Duration::from_secs(30 * 24 * 3600);
 /// What an operator found out about a request in doubt.
 pub enum Resolution {
     /// It took effect. A retry gets this response in its place.
-    Happened { status: u16, body: String },
+    Happened {
+        /// The HTTP status.
+        status: u16,
+        /// The response's body.
+        body: String,
+    },
     /// It had no effect. A retry sends it.
     NotHappened,
 }
 
+/// How much a collection deleted.
 #[derive(Clone, Debug, Serialize)]
 pub struct Collected {
+    /// Commits that can no longer be undone.
     pub undo: usize,
+    /// Stored results.
     pub results: usize,
+    /// Journaled requests.
     pub requests: usize,
+    /// Arguments on the record.
     pub arguments: usize,
+    /// Agent runs.
     pub runs: usize,
+    /// Of compiled code.
     pub cache_bytes: u64,
 }
 

@@ -27,6 +27,7 @@ tools.fs = { source = "builtin:fs", read = READ }
 tools.time = { source = "builtin:time" }
 "#;
 
+/// A folder with its config and its variables.
 #[derive(Clone, Debug)]
 pub struct Project {
     root: PathBuf,
@@ -119,6 +120,7 @@ impl Project {
         Self { hidden: self.hidden, ..Self::new(self.root, self.file, self.config, vec![]) }
     }
 
+    /// Its folder, where relative paths start.
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -133,6 +135,7 @@ impl Project {
         self.file.as_deref()
     }
 
+    /// The variables that providers and secrets are looked up in.
     pub fn env(&self) -> &Env {
         &self.env
     }
@@ -181,6 +184,7 @@ impl Project {
         store.trust(&self.trust_name(), &self.access()).await
     }
 
+    /// Withdraws trust.
     pub async fn distrust(&self, store: &Store) -> Result<()> {
         store.distrust(&self.trust_name()).await
     }

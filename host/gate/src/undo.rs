@@ -12,10 +12,12 @@ use toolcell_store::{millis, new_id, now};
 use crate::Gate;
 use crate::workers::blocking;
 
+/// What an undo did, or would do in a dry run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Undone {
     /// An undo can itself be undone by this id.
     pub call_id: Option<String>,
+    /// The changes that it makes.
     pub effects: Vec<Action>,
     /// The write requests and statements that were sent, which nothing can take back.
     pub not_undone: Vec<Action>,

@@ -26,20 +26,27 @@ const EMBEDDING_BATCH: usize = 96;
 pub enum Event<'a> {
     /// A request is about to leave. `number` starts at 1 and runs on through the chain.
     Attempt {
+        /// As `provider/model`.
         model: &'a str,
+        /// Which attempt it is.
         number: u32,
     },
+    /// A piece of the reply.
     Delta(Delta<'a>),
     /// The attempt failed. What it streamed is no part of the answer.
     Discarded(&'a Failure),
     /// The same model is asked again after `wait`.
     Retry {
+        /// Why the last attempt failed.
         failure: &'a Failure,
+        /// The pause before the next.
         wait: Duration,
     },
     /// The next model of the chain takes over.
     Fallback {
+        /// Why the last model failed.
         failure: &'a Failure,
+        /// The next, as `provider/model`.
         to: &'a str,
     },
 }
@@ -54,6 +61,7 @@ pub struct Reply {
     pub model: String,
     /// Goes into the history as [`Message::Assistant`].
     pub turn: Turn,
+    /// Why it ended.
     pub stop: Stop,
     /// Of the attempt that answered; `None` if the server reported none.
     pub usage: Option<Usage>,
@@ -76,6 +84,7 @@ impl Reply {
 /// An answer that fits its schema.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Structured {
+    /// The answer, which fits the schema.
     pub value: Value,
     /// A first answer that did not fit is among its discarded attempts.
     pub reply: Reply,

@@ -12,9 +12,11 @@ use crate::{Spend, Usage};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
+    /// The provider wants fewer requests.
     RateLimit,
     /// The provider is overloaded or broke down.
     Unavailable,
+    /// The server was silent, or took too long.
     Timeout,
     /// There was no connection, or it ended before the reply did.
     Connection,
@@ -28,6 +30,7 @@ pub enum Reason {
     ContextOverflow,
     /// No such model or endpoint.
     NotFound,
+    /// The provider refused the request as it was.
     InvalidRequest,
     /// The reply passed one of our limits.
     TooLarge,
@@ -71,6 +74,7 @@ impl fmt::Display for Reason {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Failure {
+    /// Its kind.
     pub reason: Reason,
     /// One line, short, and safe to print.
     pub message: String,
@@ -80,6 +84,7 @@ pub struct Failure {
     /// A fix more exact than the reason's usual one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// Of the HTTP response, if one came.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     /// How long the server asked us to wait.
@@ -94,6 +99,7 @@ pub struct Failure {
     /// What the attempt used, if the server said so before it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// US dollars for the failed attempt, if known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
     /// The attempts of the same call that failed before this one.

@@ -9,12 +9,15 @@ use crate::{Api, Effort, Price, Usage};
 pub struct ModelInfo {
     /// `provider/model`
     pub name: String,
+    /// The protocol that it is called by.
     pub api: Api,
     /// The context window, in tokens.
     pub window: Option<u64>,
     /// The most tokens in one reply.
     pub max_output: Option<u64>,
+    /// What its tokens cost, if that is known.
     pub price: Option<Pricing>,
+    /// What it accepts.
     pub abilities: Abilities,
 }
 
@@ -48,9 +51,13 @@ pub struct Abilities {
     pub native_tools: bool,
     /// Without this, an output schema is given in the prompt.
     pub native_schema: bool,
+    /// It accepts a temperature.
     pub temperature: bool,
+    /// It accepts a reasoning effort.
     pub effort: bool,
+    /// It accepts images.
     pub images: bool,
+    /// It accepts PDFs.
     pub pdf: bool,
     /// Whether it thinks only when `thinking.type` is `adaptive`.
     #[serde(skip)]
@@ -96,6 +103,7 @@ impl Abilities {
 /// A price, and the higher ones that long prompts pay.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Pricing {
+    /// For a prompt that reaches no tier.
     #[serde(flatten)]
     pub base: Price,
     /// In rising order.
@@ -106,7 +114,9 @@ pub struct Pricing {
 /// The price of a whole call that has more than `above` tokens of input.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Tier {
+    /// The tokens of the prompt that it applies above.
     pub above: u64,
+    /// What tokens cost there.
     #[serde(flatten)]
     pub price: Price,
 }

@@ -17,8 +17,10 @@ pub type Extra = Map<String, Value>;
 pub enum Message {
     /// Text and attachments. A PDF is a [`Part::Resource`] with a `blob`.
     User {
+        /// The parts, in order.
         content: Vec<Part>,
     },
+    /// A model's reply.
     Assistant(Turn),
     /// Each call of a turn needs one, straight after that turn.
     Tool(ToolResult),
@@ -52,8 +54,11 @@ impl Message {
 /// What a tool gave back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
+    /// The id of the model's call.
     pub call_id: String,
+    /// What the model is shown.
     pub content: Vec<Part>,
+    /// Whether the call failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
 }
@@ -61,6 +66,7 @@ pub struct ToolResult {
 /// What a model said in one reply.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
+    /// In the order in which they came.
     pub blocks: Vec<Block>,
     /// Reasoning, opaque blocks and extras are replayed only to this model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -94,6 +100,7 @@ impl Turn {
 pub struct Origin {
     /// `provider/model`
     pub model: String,
+    /// The protocol that it came by.
     pub api: Api,
 }
 
@@ -101,20 +108,27 @@ pub struct Origin {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Block {
+    /// What the model says.
     Text {
+        /// The text.
         text: String,
+        /// The provider's own fields.
         #[serde(default, skip_serializing_if = "Extra::is_empty")]
         extra: Extra,
     },
     /// `text` is empty where the provider hides it.
     Reasoning {
+        /// As much as the provider shows.
         text: String,
+        /// The provider's own fields, such as a signature.
         #[serde(default, skip_serializing_if = "Extra::is_empty")]
         extra: Extra,
     },
+    /// A request to run a tool.
     ToolCall(ToolCall),
     /// A kind of block that we do not know, as it came.
     Opaque {
+        /// The whole block.
         raw: Extra,
     },
 }
@@ -129,10 +143,13 @@ impl Block {
 /// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
+    /// Pairs it with its result.
     pub id: String,
     /// The tool's own name. It is the model's text, and may name no tool.
     pub name: String,
+    /// What the tool is given.
     pub arguments: Arguments,
+    /// The provider's own fields.
     #[serde(default, skip_serializing_if = "Extra::is_empty")]
     pub extra: Extra,
 }

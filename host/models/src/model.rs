@@ -33,6 +33,7 @@ pub trait Model: Send + Sync {
 /// Timeouts and retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Patience {
+    /// For opening a connection.
     pub connect: Duration,
     /// The longest silence from the server.
     pub idle: Duration,
@@ -59,10 +60,13 @@ impl Default for Patience {
 /// A piece of a reply on its way. It is the model's text: make it harmless before showing it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delta<'a> {
+    /// Of the answer.
     Text(&'a str),
+    /// Of the model's reasoning.
     Reasoning(&'a str),
     /// The model began to write a call.
     ToolCall {
+        /// The tool that it calls.
         name: &'a str,
     },
 }
@@ -93,7 +97,9 @@ impl<'a> Attempt<'a> {
 /// A whole reply of one attempt.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Completion {
+    /// What the model said.
     pub turn: Turn,
+    /// Why it ended.
     pub stop: Stop,
 }
 
@@ -116,7 +122,9 @@ pub enum Stop {
 /// Vectors for texts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Embeddings {
+    /// One for each text, in order.
     pub vectors: Vec<Vec<f32>>,
+    /// The tokens used, if the server says.
     pub usage: Option<Usage>,
     /// US dollars, if known.
     pub cost: Option<f64>,

@@ -30,12 +30,15 @@ pub struct Providers {
 /// Whether a provider can be used.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ProviderStatus {
+    /// What comes before the `/` in a model's name.
     pub name: String,
+    /// The protocol that it speaks.
     pub api: Api,
     /// Missing while it is not set, as for `databricks`.
     pub base_url: Option<String>,
     /// The variable that its key comes from, if it takes one.
     pub key_env: Option<String>,
+    /// Whether its key is there.
     pub key_set: bool,
     /// Why a call would fail before it is sent, with the fix.
     pub problem: Option<Error>,

@@ -12,8 +12,11 @@ pub struct Usage {
     pub input_tokens: u64,
     /// All output, reasoning included.
     pub output_tokens: u64,
+    /// Read from the prompt cache.
     pub cache_read_tokens: u64,
+    /// Written to it.
     pub cache_write_tokens: u64,
+    /// Spent on reasoning.
     pub reasoning_tokens: u64,
 }
 

@@ -12,13 +12,20 @@ use crate::{Row, Statement, Store, json, millis, now};
 /// How long a waiting question, and then its answer, holds.
 pub const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// A question that waits in the store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Approval {
+    /// What it is answered by.
     pub id: String,
+    /// What is asked.
     pub question: Question,
+    /// Whose call it is.
     pub caller: String,
+    /// The run that the call is part of.
     pub run_id: Option<String>,
+    /// The build of the tool that asks.
     pub component: Digest,
+    /// When it was asked, in milliseconds since 1970.
     pub time: i64,
     /// The result of the call, when its change set is kept to be committed with no second run.
     pub result: Option<Success>,
@@ -49,17 +56,26 @@ pub enum Needs {
 /// Whose yes it is, and for which build of which tool.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
+    /// The project's id.
     pub project: &'a str,
+    /// Whose calls it covers.
     pub caller: &'a str,
+    /// The tool's name.
     pub tool: &'a str,
+    /// The build of the tool.
     pub component: Digest,
 }
 
+/// An answer of "always".
 #[derive(Clone, Debug, Serialize)]
 pub struct Standing {
+    /// The tool's name.
     pub tool: String,
+    /// The kind of effect that it covers.
     pub kind: String,
+    /// Whose calls it covers.
     pub caller: String,
+    /// The build of the tool.
     pub component: Digest,
 }
 
@@ -108,6 +124,7 @@ impl Store {
         row.map_or(Ok(approval.id.clone()), |row| Ok(row.text(0)?.into()))
     }
 
+    /// A project's questions that have no answer yet.
     pub async fn waiting(&self, project: &str) -> Result<Vec<Approval>> {
         let select = sql!(
             "SELECT details FROM approvals WHERE project = $1 AND state = 'waiting' AND expires > $2 ORDER BY expires",
@@ -157,6 +174,7 @@ impl Store {
         self.query(select).await?.iter().map(|row| Ok(row.text(0)?.into())).collect()
     }
 
+    /// A project's answers of "always".
     pub async fn standing(&self, project: &str) -> Result<Vec<Standing>> {
         let select = sql!(
             "SELECT tool, kind, caller, component FROM standing_approvals WHERE project = $1 ORDER BY 1, 2",

@@ -16,6 +16,7 @@ pub const MAX_KEPT_ARGUMENTS: usize = 16 << 10;
 
 const PAGE: i64 = 1000;
 
+/// What a record is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -24,6 +25,7 @@ pub enum Event {
     Call,
     /// An effect is about to happen. Its call's own record follows, unless the process dies.
     Intent,
+    /// A call's changes were taken back.
     Undo,
     /// An operator settled a call in doubt.
     Resolve,
@@ -45,33 +47,46 @@ impl std::fmt::Display for Event {
 pub struct Entry {
     /// Milliseconds since 1970. Set when it is recorded.
     pub time: i64,
+    /// What it is about.
     pub event: Event,
+    /// The project's id.
     pub project: String,
+    /// The call that it belongs to.
     pub call_id: String,
+    /// The tool's name.
     pub tool: String,
+    /// Who made the call.
     pub caller: String,
     /// `ok` or an error code.
     pub outcome: String,
+    /// The run that the call is part of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_id: Option<String>,
+    /// The build of the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<Digest>,
     /// Of the salt and the arguments. Set when it is recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_digest: Option<Digest>,
+    /// How long the call took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub micros: Option<u64>,
+    /// Its result was stored under its key.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replayed: bool,
+    /// Its result came from the cache.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cached: bool,
+    /// Its effects were only listed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     /// Who or what said yes or no, the rule that denied the call, or what an operator decided.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub decisions: Vec<String>,
+    /// The access that the tool tried and did not have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<Denial>,
+    /// What it did.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub effects: Vec<Action>,
 }
@@ -79,9 +94,12 @@ pub struct Entry {
 /// An entry with its place in the chain, and its payload while that is kept.
 #[derive(Clone, Debug, Serialize)]
 pub struct Record {
+    /// Its place in the chain.
     pub seq: i64,
+    /// What it says.
     #[serde(flatten)]
     pub entry: Entry,
+    /// The call's, until they are collected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<serde_json::Value>,
 }
@@ -89,7 +107,9 @@ pub struct Record {
 /// The end of the chain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Head {
+    /// The last record's place.
     pub seq: i64,
+    /// Its hash, which covers every record before it.
     pub hash: Digest,
 }
 

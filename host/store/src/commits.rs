@@ -12,18 +12,25 @@ use crate::{Lock, Row, Statement, Store, json, now};
 /// All that is needed to end the call, so that another process can do it after a crash.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Intent {
+    /// The call's record.
     pub entry: Entry,
+    /// The key that succeeds with it.
     pub key: Option<Digest>,
+    /// The call's result.
     pub result: Success,
     /// The commits that this one takes back.
     pub undoes: Vec<String>,
 }
 
+/// A commit that has ended.
 pub struct Committed {
+    /// The call that made it.
     pub call_id: String,
+    /// Whether it has been taken back.
     pub undone: bool,
 }
 
+/// Journals a commit that is about to change files.
 pub fn intend(intent: &Intent) -> Result<Statement> {
     let Entry { call_id, project, run_id, caller, .. } = &intent.entry;
     Ok(sql!(
@@ -38,6 +45,7 @@ pub fn intend(intent: &Intent) -> Result<Statement> {
     ))
 }
 
+/// Marks a commit as done.
 pub fn finish(intent: &Intent) -> Vec<Statement> {
     let done = sql!("UPDATE commits SET state = 'done', intent = NULL WHERE call_id = $1", &intent.entry.call_id);
     let undone = intent

@@ -6,14 +6,17 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use toolcell_core::{Code, Digest, Error, Result};
 
+/// What the store needs of a database: atomic batches, and locks that a dead owner drops.
 #[async_trait]
 pub trait Database: Send + Sync {
     /// Runs the statements as one transaction and returns the rows of them all. `None` means that a
     /// guard changed no row, and nothing was applied.
     async fn run(&self, batch: Vec<Statement>, durability: Durability) -> Result<Option<Vec<Row>>>;
 
+    /// Takes a named lock, unless somebody holds it.
     async fn try_lock(&self, name: &str) -> Result<Option<Lock>>;
 
+    /// Whether somebody holds a named lock.
     async fn is_locked(&self, name: &str) -> Result<bool>;
 
     /// Where it is, if it is one that several machines share.
@@ -52,8 +55,11 @@ pub(crate) struct Fence {
 /// SQL with `$1`-style parameters.
 #[derive(Clone, Debug)]
 pub struct Statement {
+    /// With `$1`, `$2` and so on for its parameters.
     pub sql: &'static str,
+    /// In the order of their numbers.
     pub params: Vec<Value>,
+    /// If it changes no row, its batch is void.
     pub is_guard: bool,
 }
 
@@ -73,11 +79,16 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
+/// A parameter, or a column of a row.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
+    /// SQL's `NULL`.
     Null,
+    /// An integer.
     Int(i64),
+    /// UTF-8 text.
     Text(String),
+    /// Bytes.
     Blob(Vec<u8>),
 }
 
@@ -107,10 +118,12 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     }
 }
 
+/// A row of a result. Reading a column as the wrong type is an error.
 #[derive(Clone, Debug)]
 pub struct Row(pub Vec<Value>);
 
 impl Row {
+    /// A column as an integer.
     pub fn int(&self, column: usize) -> Result<i64> {
         match self.0.get(column) {
             Some(Value::Int(number)) => Ok(*number),
@@ -118,6 +131,7 @@ impl Row {
         }
     }
 
+    /// A column as text.
     pub fn text(&self, column: usize) -> Result<&str> {
         match self.0.get(column) {
             Some(Value::Text(text)) => Ok(text),
@@ -125,6 +139,7 @@ impl Row {
         }
     }
 
+    /// A column as bytes.
     pub fn blob(&self, column: usize) -> Result<&[u8]> {
         match self.0.get(column) {
             Some(Value::Blob(bytes)) => Ok(bytes),
@@ -132,10 +147,12 @@ impl Row {
         }
     }
 
+    /// A column of 32 bytes.
     pub fn digest(&self, column: usize) -> Result<Digest> {
         self.blob(column)?.try_into().map(Digest).map_err(damaged)
     }
 
+    /// A column of JSON text.
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T> {
         serde_json::from_str(self.text(column)?).map_err(damaged)
     }

@@ -9,8 +9,11 @@ use crate::{Lock, Row, Statement, Store, json, now};
 /// A successful call, as it is kept for a replay.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Success {
+    /// What the tool gave.
     pub output: Output,
+    /// The access that it tried and did not have.
     pub denied: Vec<Denial>,
+    /// What it did.
     pub effects: Vec<Action>,
     /// Stands for the ceilings' bounds on what the tool could learn, if there were any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -22,6 +25,7 @@ pub struct Success {
 
 /// What is known about a key.
 pub enum Seen {
+    /// The key is new.
     Never,
     /// With another tool or other arguments.
     Otherwise,
@@ -29,7 +33,9 @@ pub enum Seen {
     Tried(u32),
     /// `result` is gone once it has been collected.
     Succeeded {
+        /// The call that succeeded.
         call_id: String,
+        /// `None` once it has been collected.
         result: Option<Success>,
     },
 }

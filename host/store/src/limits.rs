@@ -43,6 +43,7 @@ impl Store {
         }
     }
 
+    /// The result under `id`, unless it has expired.
     pub async fn cached(&self, id: Digest) -> Result<Option<Success>> {
         let select = sql!("SELECT result FROM cached_results WHERE id = $1 AND expires > $2", id, now());
         self.query_one(select).await?.map(|row| row.json(0)).transpose()
@@ -56,6 +57,7 @@ impl Store {
         self.apply(vec![sql!("DELETE FROM cached_results WHERE expires <= $1", now()), mark]).await.map(drop)
     }
 
+    /// Keeps a read's result for `lifetime`.
     pub async fn cache(&self, call: &Entry, id: Digest, result: &Success, lifetime: Duration) -> Result<()> {
         let unmark = sql!("DELETE FROM cached_results WHERE id = $1", Digest::of(&call.call_id));
         let upsert = sql!(

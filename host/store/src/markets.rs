@@ -7,15 +7,21 @@ use crate::database::sql;
 
 /// A marketplace, whatever a project calls it.
 pub struct Place {
+    /// Who signs its index.
     pub signer: String,
+    /// Where that is fetched from.
     pub location: String,
 }
 
 /// An index whose signature has been checked.
 pub struct StoredIndex {
+    /// Grows with each new index.
     pub serial: i64,
+    /// Of the index.
     pub digest: Digest,
+    /// As it was signed.
     pub index: Vec<u8>,
+    /// Over the index.
     pub signature: Vec<u8>,
 }
 
@@ -27,6 +33,7 @@ impl Store {
         self.query_one(head).await?.map(|row| Ok((row.int(0)?, row.digest(1)?))).transpose()
     }
 
+    /// The index that was last accepted from a marketplace.
     pub async fn index(&self, Place { signer, location }: &Place) -> Result<Option<StoredIndex>> {
         let whole = sql!(
             "SELECT serial, digest, body, signature FROM market_indexes WHERE signer = $1 AND location = $2",

@@ -11,15 +11,25 @@ use crate::{Durability, Row, Statement, Store, json};
 /// One version of a memory.
 #[derive(Clone, Debug)]
 pub struct VersionRow {
+    /// Its place in the history.
     pub seq: i64,
+    /// The memory's id.
     pub id: String,
+    /// The version that it replaces.
     pub previous: Option<i64>,
+    /// In milliseconds since 1970.
     pub time: i64,
+    /// The change that it is part of.
     pub change: String,
+    /// The run that made it.
     pub run_id: Option<String>,
+    /// What was done.
     pub operation: String,
+    /// Where the memory is kept.
     pub namespace: String,
+    /// What no two live memories share.
     pub slot: Option<String>,
+    /// The memory as JSON, if this version has one.
     pub body: Option<String>,
 }
 
@@ -103,6 +113,7 @@ pub fn discard(owner: &Owner, prefix: &str) -> Statement {
 }
 
 impl Store {
+    /// The owner's versions that `select` names.
     pub async fn memory_versions(&self, owner: &Owner, select: Select<'_>) -> Result<Vec<VersionRow>> {
         let owner = key(owner);
         // Each is one statement, since a batch would wait for the right to write.

@@ -13,41 +13,60 @@ use crate::{Lock, Row, Statement, Store, json, now};
 /// The `n`-th write request of a key, or of a call that has none.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slot {
+    /// The key, or what stands for one.
     pub owner: Digest,
+    /// Counts from 0.
     pub n: u32,
 }
 
+/// The response to a write request, as it is kept.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Response {
+    /// The HTTP status.
     pub status: u16,
+    /// Their bytes are kept as Latin-1.
     pub headers: Vec<(String, String)>,
     /// Why the body is not whole, if it is not.
     pub broken: Option<String>,
+    /// With secrets scrubbed from it.
     #[serde(skip)]
     pub body: Vec<u8>,
 }
 
+/// A write request in the journal.
 #[derive(Clone, Debug, Serialize)]
 pub struct Request {
+    /// Its place there.
     #[serde(skip)]
     pub slot: Slot,
     /// Of its method, URL and body.
     #[serde(skip)]
     pub fingerprint: Digest,
+    /// The call that sent it.
     pub call_id: String,
+    /// The run that the call is part of.
     pub run_id: Option<String>,
+    /// The tool's name.
     pub tool: String,
+    /// The HTTP method.
     pub method: String,
+    /// Without any secret.
     pub url: String,
+    /// What has become of it.
     pub state: State,
+    /// When it was sent or resolved, in milliseconds since 1970.
     pub time: i64,
 }
 
+/// What has become of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// It may have left, and no response is recorded.
     Sent,
+    /// Its response is recorded.
     Answered,
+    /// It was answered, and a retry would send something else.
     Diverged,
     /// An operator said that it happened; its response serves a request of the same kind in its slot.
     Resolved,
@@ -96,6 +115,7 @@ pub fn intend(slot: Slot, call: &Entry, fingerprint: Digest, method: &str, url: 
     )
 }
 
+/// Records the response to a request.
 pub fn answer(slot: Slot, response: &Response) -> Result<Statement> {
     Ok(sql!(
         "UPDATE requests SET state = 'answered', head = $3, body = $4 WHERE owner = $1 AND n = $2",
@@ -165,6 +185,7 @@ impl Store {
         self.query(select).await?.iter().map(request).collect()
     }
 
+    /// The recorded response, if there is one.
     pub async fn response_of(&self, slot: Slot) -> Result<Option<Response>> {
         let select = sql!(
             "SELECT head, body FROM requests WHERE owner = $1 AND n = $2 AND head IS NOT NULL",

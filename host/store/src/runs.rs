@@ -12,7 +12,9 @@ use crate::{Lock, Row, Statement, Store, json, millis, now};
 /// Runs and sessions belong to a project and a caller.
 #[derive(Clone, Debug)]
 pub struct Owner {
+    /// The project's id.
     pub project: String,
+    /// Who started it.
     pub caller: String,
 }
 
@@ -21,6 +23,7 @@ pub struct Owner {
 pub struct RunRef {
     /// Names the run in the whole store, and is never used again.
     pub number: i64,
+    /// What its owner calls it.
     pub id: String,
 }
 
@@ -105,6 +108,7 @@ impl Store {
         rows.and_then(|mut rows| rows.pop()).map(|row| row.int(0)).transpose()
     }
 
+    /// The owner's run with this id.
     pub async fn find_run(&self, owner: &Owner, id: &str) -> Result<Option<RunRef>> {
         let Owner { project, caller } = owner;
         let select =

@@ -8,9 +8,12 @@ use crate::database::sql;
 use crate::runs::{Owner, RunRef};
 use crate::{Row, Statement, Store};
 
+/// A session in brief.
 #[derive(Clone, Debug, Serialize)]
 pub struct Session {
+    /// What its owner calls it.
     pub name: String,
+    /// The runs in its history.
     pub turns: i64,
     /// When a run of it was last at work, in milliseconds since 1970.
     pub updated: i64,

@@ -7,6 +7,7 @@ use crate::database::sql;
 use crate::{Store, json};
 
 impl Store {
+    /// What the config at this path is trusted with.
     pub async fn trusted(&self, config: &str) -> Result<Option<Access>> {
         self.query_one(sql!("SELECT access FROM trust WHERE config = $1", config))
             .await?
@@ -14,6 +15,7 @@ impl Store {
             .transpose()
     }
 
+    /// Trusts the config at this path with `access`, in place of what it had.
     pub async fn trust(&self, config: &str, access: &Access) -> Result<()> {
         let upsert = sql!(
             "INSERT INTO trust VALUES ($1, $2) ON CONFLICT (config) DO UPDATE SET access = $2",
@@ -23,6 +25,7 @@ impl Store {
         self.apply(vec![upsert]).await.map(drop)
     }
 
+    /// Withdraws trust from the config at this path.
     pub async fn distrust(&self, config: &str) -> Result<()> {
         self.apply(vec![sql!("DELETE FROM trust WHERE config = $1", config)]).await.map(drop)
     }

@@ -61,21 +61,30 @@ macro_rules! bounds {
 }
 
 bounds! {
+    /// Holds every tool to reading.
     pub effect: Effect,
     /// The effects that may be answered in advance. Any other question needs a person.
     pub approve: Vec<Approval>,
     read: Vec<Folder>,
     write: Vec<Folder>,
+    /// What stays unseen inside every grant.
     pub hide: Vec<PathGlob>,
+    /// The requests that may be granted.
     pub http: Vec<HttpRule>,
+    /// The requests that may be marked as reads.
     pub http_reads: Vec<HttpRule>,
+    /// The endpoints that may be marked as honouring `Idempotency-Key`.
     pub http_idempotent: Vec<HttpRule>,
+    /// The hosts that may resolve to a private address.
     pub private_hosts: Vec<Pattern>,
     proxies: Vec<BaseUrl>,
+    /// Whether a section may set the key of this name.
     pub proxy_with_wildcard_hosts: bool,
     pub(super) files_with_wildcard_hosts: bool,
     secrets: Vec<SecretPattern>,
+    /// The databases that may be used.
     pub databases: Vec<Pattern>,
+    /// The namespaces that may be used.
     pub memories: Vec<String>,
     pub(super) timeout: Span,
     pub(super) memory: Size,
@@ -84,6 +93,7 @@ bounds! {
     pub(super) requests: u32,
     pub(super) retries: u32,
     pub(super) cache: Span,
+    /// How often a tool may be called.
     pub rate_limit: Rate,
 }
 
@@ -98,6 +108,7 @@ struct Places {
 /// One administrator's file.
 #[derive(Debug)]
 pub struct Ceiling {
+    /// Rules that hold beside every config's.
     pub policy: Policy,
     pub(super) every: Arc<Bound>,
     pub(super) tools: Vec<(Pattern, Arc<Bound>)>,
@@ -109,6 +120,7 @@ pub struct Ceiling {
 }
 
 impl Ceiling {
+    /// Reads the text of the ceiling at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let file = one_line(&path.to_string_lossy()).into_owned();
         Self::read(text.trim_start_matches('\u{feff}'), path, &file).map_err(|error| {
@@ -164,6 +176,7 @@ impl Ceiling {
         Ok(Self { policy, every: every.into(), tools, sources, publishers, agent, models, providers })
     }
 
+    /// The file's name, as messages give it.
     pub fn file(&self) -> &str {
         &self.every.places.file
     }
@@ -295,6 +308,7 @@ impl Bound {
         Some(lists.into_iter().flatten())
     }
 
+    /// Whether it restricts which secrets may be sent.
     pub fn bounds_secrets(&self) -> bool {
         self.secrets.is_some()
     }

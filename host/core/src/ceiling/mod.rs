@@ -45,6 +45,7 @@ impl FromIterator<Ceiling> for Ceilings {
 }
 
 impl Ceilings {
+    /// Each ceiling that is in force.
     pub fn iter(&self) -> impl Iterator<Item = &Ceiling> {
         self.0.iter().map(|ceiling| &**ceiling)
     }

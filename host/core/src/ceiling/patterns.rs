@@ -41,10 +41,12 @@ impl Pattern {
         })
     }
 
+    /// As it was written.
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
+    /// Whether it matches the whole of `name`.
     pub fn matches(&self, name: &str) -> bool {
         self.matcher.is_match(name)
     }
@@ -63,11 +65,13 @@ impl Pattern {
 /// Where a section's code really comes from.
 #[derive(Clone, Debug)]
 pub enum Origin {
+    /// A bundled tool, by name.
     Builtin(String),
     /// A path without links, and the component's digest once it has been read.
     File(PathBuf, Option<Digest>),
     /// A normalised reference without `oci://`, and the component's digest once that is known.
     Oci(String, Option<Digest>),
+    /// A remote server, by its address.
     Remote(Url),
 }
 

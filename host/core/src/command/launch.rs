@@ -32,7 +32,9 @@ pub struct Recipe {
 /// What one run of a command starts with.
 #[derive(Debug, PartialEq)]
 pub struct Launch {
+    /// Its arguments.
     pub argv: Vec<String>,
+    /// Its input.
     pub stdin: String,
 }
 

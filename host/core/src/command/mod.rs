@@ -27,8 +27,10 @@ input_schema = { type = "object" }"#;
 
 const HINT: &str = "correct that line; docs/commands.md describes every key";
 
+/// The manifest that makes a WASI command a set of tools.
 #[derive(Debug)]
 pub struct CommandManifest {
+    /// What it offers and needs.
     pub manifest: Manifest,
     /// One for each of the manifest's tools.
     pub recipes: Vec<Recipe>,

@@ -18,16 +18,24 @@ use crate::{Digest, Error, Result};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as `[connections.shop]` with `sqlite` under it")]
 pub struct Connection {
+    /// The file of an SQLite database.
     pub sqlite: Option<PathBuf>,
+    /// The URL of a PostgreSQL database.
     pub postgres: Option<Address>,
+    /// The URL of a Databricks workspace.
     pub databricks: Option<Address>,
 
+    /// For PostgreSQL.
     pub password: Option<SecretSource>,
     /// A PEM file of the authorities that may vouch for the PostgreSQL server, in place of the system's.
     pub ca: Option<PathBuf>,
+    /// For Databricks.
     pub token: Option<SecretSource>,
+    /// The Databricks SQL warehouse.
     pub warehouse: Option<String>,
+    /// Where Databricks looks for a schema's name.
     pub catalog: Option<String>,
+    /// Where a table's name is looked for.
     pub schema: Option<String>,
 
     /// Statements run with the caller's role or token, and never with the connection's own.
@@ -35,12 +43,16 @@ pub struct Connection {
     /// The PostgreSQL role of each user. Without it, a user's role is the one of the same name.
     pub roles: Option<BTreeMap<String, String>>,
 
+    /// The most rows in one result.
     pub max_rows: Option<NonZeroU32>,
+    /// The most bytes in one result.
     pub max_bytes: Option<Size>,
     /// For one statement. The call's own `timeout` holds too.
     pub timeout: Option<Span>,
 
+    /// The tables that may be used.
     pub tables: Option<Tables>,
+    /// A file that describes the tables.
     pub schema_file: Option<PathBuf>,
     /// Whether an agent's tables may be read from the database before a run.
     pub introspect: Option<bool>,
@@ -49,8 +61,11 @@ pub struct Connection {
 /// The kind of a database, and where it is.
 #[derive(Clone, Copy, Debug)]
 pub enum Engine<'a> {
+    /// The database's file.
     Sqlite(&'a PathBuf),
+    /// The database's address.
     Postgres(&'a Address),
+    /// The workspace's address.
     Databricks(&'a Address),
 }
 
@@ -69,7 +84,9 @@ impl Engine<'_> {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Address {
+    /// Written out.
     Url(Url),
+    /// Kept as a secret.
     Secret(SecretSource),
 }
 
@@ -105,15 +122,19 @@ impl fmt::Display for Address {
 pub enum Tables {
     /// Only these, with their columns from the baked file or the database.
     Names(Vec<String>),
+    /// Tables by name, each with the columns that may be used.
     Columns(BTreeMap<String, Vec<String>>),
 }
 
 impl Connection {
+    /// `max_rows`, where the config sets none.
     pub const DEFAULT_ROWS: u32 = 1000;
+    /// `max_bytes`, where the config sets none.
     pub const DEFAULT_BYTES: Size = Size(1 << 20);
     /// The default `output` of a section, less room for the columns.
     pub const MAX_BYTES: Size = Size(15 << 20);
 
+    /// The kind of database, and where it is.
     pub fn engine(&self) -> Result<Engine<'_>> {
         match (&self.sqlite, &self.postgres, &self.databricks) {
             (Some(path), None, None) => Ok(Engine::Sqlite(path)),
@@ -221,13 +242,17 @@ impl Connection {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `connection` and `sql`")]
 pub struct Query {
+    /// The connection's name.
     pub connection: String,
     /// Its parameters are written `:name`.
     pub sql: String,
+    /// What models are told about it.
     #[serde(default)]
     pub description: String,
+    /// Its parameters, by name.
     #[serde(default)]
     pub params: BTreeMap<String, Param>,
+    /// Whether it changes data.
     #[serde(default)]
     pub write: bool,
 }
@@ -236,6 +261,7 @@ pub struct Query {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Param {
+    /// The JSON Schema that a value must fit.
     pub schema: Map<String, Value>,
     /// It is NULL when it is left out.
     pub optional: bool,
@@ -267,11 +293,13 @@ impl TryFrom<Value> for Param {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `connection`")]
 pub struct Function {
+    /// The connection's name.
     pub connection: String,
     /// Its name in the database, if that is not the tool's.
     pub name: Option<String>,
     /// Replaces the function's comment.
     pub description: Option<String>,
+    /// Whether it changes data.
     #[serde(default)]
     pub write: bool,
 }
@@ -280,8 +308,11 @@ pub struct Function {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, such as `{ connections = [\"shop\"] }`")]
 pub struct DataAgent {
+    /// The connections that it works with.
     pub connections: Vec<String>,
+    /// Whom it speaks as.
     pub persona: Option<String>,
+    /// What it is for.
     pub objective: Option<String>,
     /// What ties the rows of one source to those of another.
     pub join_key: Option<String>,

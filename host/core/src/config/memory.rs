@@ -15,6 +15,7 @@ pub const EXAMPLES_NAMESPACE: &str = "examples";
 /// Stands for every namespace, in a grant or a query.
 pub const ANY_NAMESPACE: &str = "*";
 
+/// `[memory]`: how memories are kept and found.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct MemoryConfig {
@@ -81,25 +82,36 @@ impl TryFrom<String> for Embedding {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as `[agent.memory]` or `{ limit = 5 }`")]
 pub struct AgentMemory {
+    /// Where its memories are kept.
     pub backend: Keeping,
+    /// The namespace that it uses.
     #[serde(deserialize_with = "namespace")]
     pub namespace: String,
+    /// Whether memories are brought into a run.
     pub recall: bool,
+    /// Whether a run is remembered.
     pub remember: bool,
+    /// The most memories that are brought in.
     #[serde(deserialize_with = "within::<_, 1, 100, _>")]
     pub limit: usize,
+    /// The lowest score that one may have.
     #[serde(deserialize_with = "threshold")]
     pub threshold: f32,
+    /// Only memories with one of these are brought in.
     #[serde(deserialize_with = "tags")]
     pub recall_tags: Vec<String>,
+    /// Given to what it remembers.
     #[serde(deserialize_with = "tags")]
     pub remember_tags: Vec<String>,
+    /// Of what it remembers, from 1 to 10.
     #[serde(deserialize_with = "within::<_, 1, 10, _>")]
     pub importance: u8,
+    /// How long that is kept.
     pub expires_in: Option<Span>,
     /// How many few-shot examples it is shown.
     #[serde(deserialize_with = "within::<_, 0, 100, _>")]
     pub examples: usize,
+    /// Where its examples are kept.
     #[serde(deserialize_with = "namespace")]
     pub examples_namespace: String,
     /// Whether every caller is shown the operator's examples, in place of their own.
@@ -164,8 +176,11 @@ fn tags<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Keeping {
+    /// In the store.
     Store,
+    /// In this process alone.
     InMemory,
+    /// Nowhere.
     None,
 }
 

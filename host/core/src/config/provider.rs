@@ -18,22 +18,29 @@ use crate::text::{nearest, one_line};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderConfig {
+    /// The protocol that it speaks.
     pub api: Option<Api>,
+    /// What each route's path is added to.
     pub base_url: Option<BaseUrl>,
     /// The variable that holds the key.
     pub key_env: Option<Variable>,
     /// The header that carries the key as it is, instead of `Authorization: Bearer`.
     pub key_header: Option<HeaderName>,
+    /// Sent with every request.
     pub headers: BTreeMap<HeaderName, HeaderSource>,
     /// The provider in the catalogue whose prices and limits apply here.
     pub catalogue: Option<String>,
+    /// For opening a connection.
     pub connect_timeout: Option<Span>,
     /// The longest silence during a call.
     pub idle_timeout: Option<Span>,
     /// The longest that one attempt may take.
     pub timeout: Option<Span>,
+    /// Attempts after the first.
     pub retries: Option<Retries>,
+    /// Whether it is asked to cache prompts.
     pub prompt_cache: Option<bool>,
+    /// What is known of its models, by id.
     pub models: BTreeMap<String, ModelConfig>,
     /// Set by [`Self::resolve`].
     #[serde(skip)]
@@ -88,28 +95,38 @@ impl ProviderConfig {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelConfig {
+    /// If it differs from the provider's.
     pub api: Option<Api>,
     /// Tokens of input and output together.
     pub window: Option<std::num::NonZeroU64>,
+    /// The most tokens in one reply.
     pub max_output: Option<std::num::NonZeroU64>,
+    /// What its tokens cost.
     pub price: Option<Price>,
     /// With `false`, tools are described in the prompt and called in JSON.
     pub native_tools: Option<bool>,
     /// With `false`, an output schema is given in the prompt.
     pub native_schema: Option<bool>,
+    /// Whether it accepts a temperature.
     pub takes_temperature: Option<bool>,
+    /// Whether it accepts a reasoning effort.
     pub takes_effort: Option<bool>,
+    /// Whether it accepts images.
     pub takes_images: Option<bool>,
+    /// Whether it accepts PDFs.
     pub takes_pdf: Option<bool>,
 }
 
 /// A wire protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Api {
+    /// OpenAI's Chat Completions.
     #[serde(rename = "openai-chat")]
     OpenaiChat,
+    /// OpenAI's Responses.
     #[serde(rename = "openai-responses")]
     OpenaiResponses,
+    /// Anthropic's Messages.
     #[serde(rename = "anthropic")]
     Anthropic,
 }
@@ -124,12 +141,19 @@ impl fmt::Display for Api {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
+    /// No reasoning.
     None,
+    /// The least that is still some.
     Minimal,
+    /// Little.
     Low,
+    /// A moderate amount.
     Medium,
+    /// Much.
     High,
+    /// More than `High`.
     Xhigh,
+    /// All that the model can.
     Max,
 }
 
@@ -137,12 +161,16 @@ pub enum Effort {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// For tokens of the prompt.
     #[serde(deserialize_with = "dollars")]
     pub input: f64,
+    /// For tokens of the reply.
     #[serde(deserialize_with = "dollars")]
     pub output: f64,
+    /// For tokens that are read from the prompt cache.
     #[serde(default, deserialize_with = "some_dollars", skip_serializing_if = "Option::is_none")]
     pub cache_read: Option<f64>,
+    /// For tokens that are written to it.
     #[serde(default, deserialize_with = "some_dollars", skip_serializing_if = "Option::is_none")]
     pub cache_write: Option<f64>,
 }
@@ -176,6 +204,7 @@ impl TryFrom<u32> for Retries {
 pub struct BaseUrl(pub Url);
 
 impl BaseUrl {
+    /// The URL as text.
     pub fn as_str(&self) -> &str {
         self.0.as_str().trim_end_matches('/')
     }
@@ -253,8 +282,13 @@ impl TryFrom<String> for HeaderName {
 #[derive(Clone, Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "a header is \"text\" or { env = \"VARIABLE\" }")]
 pub enum HeaderSource {
+    /// The value itself.
     Text(String),
-    Env { env: Variable },
+    /// A value from the environment.
+    Env {
+        /// The variable that holds it.
+        env: Variable,
+    },
 }
 
 impl fmt::Debug for HeaderSource {

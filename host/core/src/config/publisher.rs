@@ -17,6 +17,7 @@ use crate::{Digest, Error, Result};
 /// A source on a registry.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Oci {
+    /// Where the artifact is.
     pub reference: Reference,
     /// The lock's entry for the section, if that is for this reference.
     pub pinned: Option<Arc<Pinned>>,
@@ -35,7 +36,9 @@ impl Oci {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "WrittenPublisher")]
 pub struct Publisher {
+    /// The repositories that it must have signed.
     pub scope: Vec<Scope>,
+    /// How its signature is checked.
     pub signer: Signer,
 }
 
@@ -44,6 +47,7 @@ pub struct Publisher {
 pub struct RequiredPublishers {
     /// What messages call the ceiling.
     pub origin: String,
+    /// By name.
     pub publishers: BTreeMap<String, Publisher>,
     /// Refuses whatever is in none of their scopes.
     pub everywhere: bool,
@@ -53,7 +57,9 @@ pub struct RequiredPublishers {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "WrittenMarketplace")]
 pub struct Marketplace {
+    /// Where its index is.
     pub location: Location,
+    /// How the index's signature is checked.
     pub signer: Signer,
 }
 
@@ -62,20 +68,30 @@ pub struct Marketplace {
 pub enum Location {
     /// Ends with `/`.
     Web(Url),
+    /// On this machine.
     Folder(PathBuf),
 }
 
+/// Whose signature counts.
 #[derive(Clone, Debug)]
 pub enum Signer {
     /// A public key, as PEM.
     Key(Material),
     /// A Sigstore certificate for this identity. With no `trusted_root`, from Sigstore's public instance.
-    Keyless { identity: String, issuer: String, trusted_root: Option<Material> },
+    Keyless {
+        /// Whom the certificate must name.
+        identity: String,
+        /// Who must have vouched for that.
+        issuer: String,
+        /// The authorities to accept, if not the public ones.
+        trusted_root: Option<Material>,
+    },
 }
 
 /// Text that stands in the config, or in a file that it names.
 #[derive(Clone, Debug)]
 pub struct Material {
+    /// The file that it comes from, unless it is written out.
     pub path: Option<PathBuf>,
     /// Empty until the file has been read.
     pub text: Arc<str>,

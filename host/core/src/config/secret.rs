@@ -11,8 +11,11 @@ use crate::http_rule::UrlPattern;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct SecretBinding {
+    /// Where its value is kept.
     pub from: SecretSource,
+    /// The URLs that get it.
     pub to: UrlPattern,
+    /// Its place in a request.
     pub placement: Placement,
     /// Goes in front of the value, such as `Bearer `.
     pub prefix: String,
@@ -21,7 +24,9 @@ pub struct SecretBinding {
 /// The header or query parameter that carries a secret.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Placement {
+    /// The header of this name.
     Header(String),
+    /// The parameter of this name.
     Query(String),
 }
 
@@ -86,7 +91,9 @@ impl TryFrom<Written> for SecretBinding {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum SecretSource {
+    /// A variable of the process, or of the project's `.env`.
     Env(String),
+    /// A file with the value on one line.
     File(PathBuf),
     /// Set with `toolcell secret set`.
     Stored(String),

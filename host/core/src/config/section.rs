@@ -14,28 +14,35 @@ use crate::policy::NameGlob;
 use crate::text::clip;
 use crate::{Effect, Error, Result};
 
+/// A source of tools, and what the operator grants it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, such as `[tools.fs]` with a `source` under it")]
 pub struct Section {
+    /// Where its tools come from.
     pub source: Source,
     /// Lowers every tool of the section; only `read` is accepted.
     pub effect: Option<Effect>,
     /// The tools of a remote server that only read, on the operator's word.
     #[serde(default)]
     pub read_tools: Vec<NameGlob>,
+    /// Single effects that need no question.
     #[serde(default)]
     pub approve: Vec<Approval>,
+    /// Variables for the cell.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
 
     /// Folders or single files, as written.
     #[serde(default)]
     pub read: Vec<String>,
+    /// Like `read`, and they may be changed.
     #[serde(default)]
     pub write: Vec<String>,
+    /// What stays unseen inside the grants.
     #[serde(default)]
     pub hide: Vec<PathGlob>,
 
+    /// The requests that it may send.
     #[serde(default)]
     pub http: Vec<HttpRule>,
     /// Of what `http` allows, the requests that change nothing though they have a body.
@@ -47,10 +54,13 @@ pub struct Section {
     /// Host names that may resolve to a private or loopback address.
     #[serde(default)]
     pub private_hosts: Vec<String>,
+    /// What the host adds to its requests.
     #[serde(default)]
     pub secrets: Vec<SecretBinding>,
+    /// Accepts that a GET to a wildcard host can carry files away.
     #[serde(default)]
     pub files_with_wildcard_hosts: bool,
+    /// Accepts that the proxy may resolve a wildcard host to a private address.
     #[serde(default)]
     pub proxy_with_wildcard_hosts: bool,
 
@@ -64,25 +74,33 @@ pub struct Section {
     /// Includes reading.
     #[serde(default)]
     pub sql_write: Vec<String>,
+    /// Statements that become tools, by name.
     #[serde(default)]
     pub queries: BTreeMap<String, super::data::Query>,
+    /// Functions of a database that become tools, by name.
     #[serde(default)]
     pub functions: BTreeMap<String, super::data::Function>,
 
+    /// For one call.
     #[serde(default = "default_timeout")]
     pub timeout: Span,
+    /// For one cell.
     #[serde(default = "mebibytes::<256>")]
     pub memory: Size,
+    /// For the changes of one call.
     #[serde(default = "mebibytes::<256>")]
     pub disk: Size,
+    /// For the result, and again for the logs.
     #[serde(default = "mebibytes::<16>")]
     pub output: Size,
     /// HTTP requests in one call, and again SQL statements.
     #[serde(default = "default_requests")]
     pub requests: u32,
 
+    /// Attempts after the first, where another may help.
     #[serde(default)]
     pub retries: u32,
+    /// How often each of its tools may be called.
     pub rate_limit: Option<Rate>,
     /// How long the results of `read` tools are reused.
     pub cache: Option<Span>,
@@ -103,6 +121,7 @@ fn mebibytes<const N: u64>() -> Size {
 impl Section {
     /// All that a 32-bit memory can address.
     pub const MAX_MEMORY: Size = Size(4 << 30);
+    /// The highest `retries`.
     pub const MAX_RETRIES: u32 = 10;
     const MAX_PATH: usize = 4095;
 
@@ -196,11 +215,15 @@ fn is_scoped(pattern: &UrlPattern) -> bool {
     host.trim_end_matches('.').rsplit('.').take_while(|label| !label.contains('*')).count() >= 2
 }
 
+/// Where a section's tools come from.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Source {
+    /// A bundled tool, by name.
     Builtin(String),
+    /// A `.wasm` file.
     File(PathBuf),
+    /// An artifact in a registry.
     Oci(Box<Oci>),
     /// An MCP server. Its tools are not sandboxed.
     Remote(url::Url),
@@ -247,6 +270,7 @@ impl PathGlob {
         self.0.glob()
     }
 
+    /// The parsed glob.
     pub fn glob(&self) -> &Glob {
         &self.0
     }
@@ -278,6 +302,7 @@ pub enum Approval {
     Write(PathGlob),
     /// `delete GLOB`
     Delete(PathGlob),
+    /// `METHOD URL`: a write request.
     Request(HttpRule),
 }
 

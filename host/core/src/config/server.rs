@@ -34,10 +34,15 @@ pub struct ServerConfig {
     pub drain: Option<Span>,
     /// The agents that `/mcp` offers as tools.
     pub mcp_agents: BTreeSet<String>,
+    /// What callers may use.
     pub limits: Limits,
+    /// API keys, by the name of their caller.
     pub keys: BTreeMap<KeyName, Key>,
+    /// Accepts the tokens of an identity provider.
     pub oidc: Option<Oidc>,
+    /// Accepts callers whom a proxy names.
     pub proxy: Option<Proxy>,
+    /// Who may do more than use tools and agents.
     pub roles: Roles,
 }
 
@@ -45,21 +50,26 @@ pub struct ServerConfig {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Limits {
+    /// Of one request.
     pub body: Size,
     /// Of each caller's requests. Without it, every caller but `local` has [`Limits::USUAL_RATE`].
     pub rate: Option<Rate>,
     /// What one caller may have open at once.
     pub requests: NonZeroU32,
+    /// One caller's calls at once.
     pub calls: NonZeroU32,
+    /// One caller's runs at once.
     pub runs: NonZeroU32,
     /// What all callers together may.
     pub connections: NonZeroU32,
+    /// All callers' runs at once.
     pub total_runs: NonZeroU32,
     /// How long a client may stall.
     pub timeout: Span,
 }
 
 impl Limits {
+    /// A caller's rate where the config sets none.
     pub const USUAL_RATE: Rate = Rate { count: 12_000, per: Span(Duration::from_secs(60)) };
 }
 
@@ -83,17 +93,22 @@ impl Default for Limits {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "WrittenKey")]
 pub struct Key {
+    /// How the key is recognised.
     pub value: KeyValue,
     /// The caller that the key stands for, if that is not its own name.
     pub user: Option<String>,
+    /// Its caller's groups.
     pub groups: Vec<String>,
+    /// Whether its caller may answer their own questions.
     pub approve_own: bool,
 }
 
 /// How the config names a key without holding it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum KeyValue {
+    /// By its SHA-256 digest.
     Hash(Digest),
+    /// By the key itself, kept as a secret.
     From(SecretSource),
 }
 
@@ -163,17 +178,22 @@ impl TryFrom<String> for KeyName {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `issuer` and `audience`")]
 pub struct Oidc {
+    /// Who must have issued a token.
     pub issuer: SecureUrl,
+    /// Whom it must be meant for.
     pub audience: String,
     /// Without it, the issuer's discovery document says where its keys are.
     pub jwks_url: Option<SecureUrl>,
     /// Without it, any of [`Algorithm`].
     pub algorithms: Option<Vec<Algorithm>>,
+    /// The claim that names the caller.
     pub user_claim: Option<String>,
+    /// The claim that lists their groups.
     pub groups_claim: Option<String>,
     /// Goes in front of each user's name.
     #[serde(default = "oidc_prefix")]
     pub prefix: String,
+    /// Whether these callers may answer their own questions.
     #[serde(default = "yes")]
     pub approve_own: bool,
 }
@@ -185,14 +205,23 @@ fn oidc_prefix() -> String {
 /// The ways to sign a token with a public key. With a shared secret, whoever can check a token can make one.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub enum Algorithm {
+    /// RSA with SHA-256.
     RS256,
+    /// RSA with SHA-384.
     RS384,
+    /// RSA with SHA-512.
     RS512,
+    /// RSA-PSS with SHA-256.
     PS256,
+    /// RSA-PSS with SHA-384.
     PS384,
+    /// RSA-PSS with SHA-512.
     PS512,
+    /// ECDSA on P-256.
     ES256,
+    /// ECDSA on P-384.
     ES384,
+    /// Edwards-curve signatures.
     EdDSA,
 }
 
@@ -200,13 +229,18 @@ pub enum Algorithm {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `peers` and `user_header`")]
 pub struct Proxy {
+    /// The addresses whose headers are believed.
     pub peers: Vec<Peers>,
+    /// Names the caller.
     pub user_header: HeaderName,
+    /// Lists their groups.
     pub groups_header: Option<HeaderName>,
     /// Holds the caller's own token.
     pub token_header: Option<HeaderName>,
+    /// Goes in front of a caller's name.
     #[serde(default = "proxy_prefix")]
     pub prefix: String,
+    /// Whether these callers may answer their own questions.
     #[serde(default = "yes")]
     pub approve_own: bool,
 }
@@ -219,7 +253,9 @@ fn proxy_prefix() -> String {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Roles {
+    /// They answer other callers' questions.
     pub approver: Members,
+    /// They read the whole record.
     pub auditor: Members,
 }
 
@@ -227,11 +263,14 @@ pub struct Roles {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table, such as `{ users = [\"alice\"], groups = [\"ops\"] }`")]
 pub struct Members {
+    /// Callers, by name.
     pub users: Vec<String>,
+    /// Groups, by name.
     pub groups: Vec<String>,
 }
 
 impl Members {
+    /// Whether a caller is named, or in a group that is.
     pub fn include(&self, identity: &Identity) -> bool {
         self.users.contains(&identity.user) || identity.groups.iter().any(|group| self.groups.contains(group))
     }

@@ -86,7 +86,9 @@ impl fmt::Display for Size {
 /// So many in a length of time, such as `"10/min"` or `"100/5m"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
+    /// How many.
     pub count: u32,
+    /// In what time.
     pub per: Span,
 }
 

@@ -20,6 +20,7 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
+    /// Reads the path of `url` once, for any number of rules.
     pub fn new(url: &'a Url) -> Self {
         let words: Vec<Vec<u8>> =
             url.path().split('/').skip(1).map(|word| percent_decode_str(word).collect()).collect();
@@ -36,6 +37,7 @@ impl<'a> Target<'a> {
         Self { url, words, readings, floor }
     }
 
+    /// The URL that it was made from.
     pub fn url(&self) -> &'a Url {
         self.url
     }

@@ -12,7 +12,9 @@ use crate::database::sql;
 /// Written `RECORDS:HASH`, or as the hash alone.
 #[derive(Clone, Copy, Debug)]
 pub struct Anchor {
+    /// The record's place, if it was given.
     pub seq: Option<i64>,
+    /// The record's hash.
     pub hash: Digest,
 }
 

@@ -24,11 +24,15 @@ pub const MAX_PAGE: usize = 1000;
 /// Which records are wanted. What is left out does not matter.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
+    /// Only this project's.
     pub project: Option<String>,
+    /// Only those of tools that match.
     pub tool: Option<NameGlob>,
+    /// Only this caller's.
     pub caller: Option<String>,
     /// `ok`, an error code, or [`Filter::FAILED`].
     pub outcome: Option<String>,
+    /// Only this run's.
     pub run_id: Option<String>,
     /// Milliseconds since 1970.
     pub since: Option<i64>,
@@ -42,16 +46,22 @@ pub struct Filter {
 /// Where a page starts, and which way it goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cursor {
+    /// Backwards from the end.
     Newest,
+    /// Backwards from before this record.
     Before(i64),
+    /// Forwards from the start.
     Oldest,
+    /// Forwards from after this record.
     After(i64),
 }
 
 /// Some of the matches. It may be short, or empty, and still have a `next`.
 #[derive(Debug)]
 pub struct Page {
+    /// Those that were found.
     pub records: Vec<Record>,
+    /// Where to go on, unless the search has ended.
     pub next: Option<Cursor>,
 }
 

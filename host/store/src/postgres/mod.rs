@@ -32,6 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Where the store is, and how it is used.
 #[derive(Clone)]
 pub struct Settings {
+    /// Where the database is.
     pub server: Server,
     /// The schema that holds the tables: letters, digits and `_`.
     pub schema: String,

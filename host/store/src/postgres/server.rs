@@ -21,7 +21,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server and a login. It displays without the password.
 #[derive(Clone)]
 pub struct Server {
+    /// How to connect.
     pub config: Config,
+    /// How to secure the connection.
     pub tls: MakeRustlsConnect,
 }
 

@@ -5,7 +5,9 @@ use super::Api;
 /// A provider's usual address and variables.
 #[derive(Debug)]
 pub struct Predefined {
+    /// What comes before the `/` in a model's name.
     pub name: &'static str,
+    /// The protocol that it speaks.
     pub api: Api,
     /// Missing where each account has its own.
     pub base_url: Option<&'static str>,

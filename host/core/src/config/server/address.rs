@@ -13,7 +13,9 @@ use crate::text::clip;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Site {
+    /// As an `Origin` header has it.
     pub origin: String,
+    /// As a `Host` header has it.
     pub host: String,
 }
 
@@ -89,6 +91,7 @@ pub fn is_loopback(host: &str) -> bool {
 pub struct Peers(pub IpNet);
 
 impl Peers {
+    /// Whether `address` is among them.
     pub fn include(&self, address: IpAddr) -> bool {
         self.0.contains(&address.to_canonical())
     }
