@@ -50,6 +50,15 @@ fn a_person_at_a_terminal_is_asked_about_the_start_and_each_effect_and_offered_n
 }
 
 #[test]
+fn changes_that_were_staged_before_the_ceiling_are_not_committed_under_it() {
+    let project = project("write = ['data']", "write = []");
+    project.put("data/a", "old");
+    let write = |flags: &[&str]| project.steps(&[&["write", "data/a", "new"]], &[&["--key", "k"], flags].concat());
+    project.run(&["approvals", "approve", write(&[]).field("approval_id")]).ok();
+    assert_eq!((write(&UNDER).verdicts(), project.get("data/a").unwrap().as_str()), (vec!["err"], "old"));
+}
+
+#[test]
 fn an_mcp_clients_always_counts_once() {
     let project = project("", CONFIRM);
     let command = project.command(&["mcp", "--yes", UNDER[0], UNDER[1]]);

@@ -33,7 +33,7 @@ macro_rules! bounds {
             $($(#[$doc])* $visibility $key: Option<$type>,)*
             #[serde(skip)]
             places: Places,
-            /// Of the keys that decide what a tool can learn, if it has any.
+            /// Of the keys that decide what a tool can reach, if it has any.
             #[serde(skip)]
             pub(super) sight: Option<Digest>,
         }
@@ -275,7 +275,7 @@ impl Bound {
             ))
             .hint("list whole names, or \"*\""));
         }
-        const SIGHT: [&str; 7] = ["read", "hide", "http", "private_hosts", "secrets", "databases", "memories"];
+        const SIGHT: [&str; 8] = ["read", "write", "hide", "http", "private_hosts", "secrets", "databases", "memories"];
         let written = |key: &&str| Some(format!("{key} {}\n", values?.get(*key)?));
         let sight: String = SIGHT.iter().filter_map(written).collect();
         Ok(Self { sight: (!sight.is_empty()).then(|| Digest::of(sight)), places, ..self })
