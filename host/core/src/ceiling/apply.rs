@@ -9,7 +9,7 @@ use super::models::BudgetBound;
 use super::{ASK_THE_ADMINISTRATOR, Bound, Ceiling, Ceilings, Origin, refusal};
 use crate::config::agent::{AgentConfig, Budget, RateLimits};
 use crate::config::memory::ANY_NAMESPACE;
-use crate::config::{Approval, Rate, Section};
+use crate::config::{Approval, Config, Rate, Section};
 use crate::manifest::Capabilities;
 use crate::policy::{Policy, Verdict};
 use crate::{Code, Digest, Error, Identity, Result};
@@ -116,7 +116,22 @@ impl Ceilings {
             events: _,
             // The caller's own memories. What embeds them is checked as a model is.
             memory: _,
-            ..
+            // These choose among the tools, agents and models that are bounded already, or hold more back.
+            description: _,
+            planner: _,
+            tools: _,
+            policy: _,
+            hooks: _,
+            guardrails: _,
+            kind: _,
+            agents: _,
+            shared_context: _,
+            answer: _,
+            until: _,
+            max_rounds: _,
+            keywords: _,
+            default: _,
+            max_handoffs: _,
         } = agent;
         self.bound_budget(budget);
         for most in self.iter().map(|ceiling| &ceiling.agent) {
@@ -184,6 +199,31 @@ impl Ceilings {
     }
 }
 
+/// Stops compiling when the config gains a table.
+const _: fn(&Config) = |config| {
+    let Config {
+        // By `Bounds::rule`, `bound_section`, `bound_agent` and `check_model`.
+        policy: _,
+        tools: _,
+        agent: _,
+        agents: _,
+        providers: _,
+        // Whatever these reach passes `check_database`, `check_model`, `check_destination` or `check_secret`.
+        connections: _,
+        memory: _,
+        marketplaces: _,
+        // It says who calls, and every caller is under the ceilings.
+        server: _,
+        // They count besides `required_publishers`, and never in their place.
+        publishers: _,
+        lock: _,
+        // It deletes payloads, never records.
+        retention: _,
+        text: _,
+        file: _,
+    } = config;
+};
+
 impl Bounds {
     fn lower(&mut self, section: &mut Section, table: &Arc<Bound>) -> Result<()> {
         let Section {
@@ -215,7 +255,11 @@ impl Bounds {
             files_with_wildcard_hosts: _,
             // Plain text from the config, which reaches nothing.
             env: _,
-            ..
+            // The gate checks the connection of each statement against the tables.
+            sql_read: _,
+            sql_write: _,
+            queries: _,
+            functions: _,
         } = section;
         let has_files = !read.is_empty() || !write.is_empty();
         if table.files_with_wildcard_hosts == Some(false)

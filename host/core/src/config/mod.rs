@@ -50,9 +50,9 @@ pub struct Config {
     pub lock: std::sync::Arc<crate::lock::Lock>,
     /// The file as written, for pointing at a line.
     #[serde(skip)]
-    text: String,
+    pub(crate) text: String,
     #[serde(skip)]
-    file: String,
+    pub(crate) file: String,
 }
 
 /// How long `gc` keeps what calls leave behind. The audit chain and keys stay for good.
