@@ -303,7 +303,7 @@ fn only_a_query(sql: &str) -> Result<String> {
 fn request(database: &Database, statement: &Statement, bounds: &Bounds) -> Result<Value> {
     let parameters: Vec<_> = match &statement.params {
         Params::Named(named) => named.iter().map(|(name, value)| parameter(name, value)).collect(),
-        none if none.is_empty() => vec![],
+        none if none.count() == 0 => vec![],
         _ => return Err(invalid("Databricks has only named parameters").hint("write `:name`, and pass an object")),
     };
     let mut body = json!({

@@ -33,6 +33,8 @@ use toolcell_effects::secrets::Secrets;
 
 /// The text of one statement. All of it fits in the question that a person is shown.
 pub const MAX_SQL: usize = 64 << 10;
+/// Of one statement. A person is shown each.
+const MAX_PARAMS: usize = 10_000;
 /// The statements that run at once on one connection. Others wait.
 const MAX_RUNNING: usize = 16;
 /// How long a statement that has been stopped is given to end in order.
@@ -69,6 +71,9 @@ impl Statement {
         if self.sql.len() > MAX_SQL {
             let message = format!("the statement is longer than {}", Size(MAX_SQL as u64));
             return Err(invalid(message).hint("pass long values as parameters"));
+        }
+        if self.params.count() > MAX_PARAMS {
+            return Err(invalid(format!("there are more than {MAX_PARAMS} parameters")).hint("pass a list as one"));
         }
         if self.sql.trim().is_empty() || self.sql.contains('\0') {
             return Err(invalid("the statement is empty, or has a NUL in it"));

@@ -26,10 +26,10 @@ impl Default for Params {
 }
 
 impl Params {
-    pub fn is_empty(&self) -> bool {
+    pub fn count(&self) -> usize {
         match self {
-            Self::Named(values) => values.is_empty(),
-            Self::Positional(values) => values.is_empty(),
+            Self::Named(values) => values.len(),
+            Self::Positional(values) => values.len(),
         }
     }
 }

@@ -7,6 +7,7 @@ mod wire;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -33,7 +34,7 @@ const MAX_AGE: Duration = Duration::from_secs(60);
 const WATCH_CLIENT: &str = "SET LOCAL client_connection_check_interval = 250;";
 
 #[derive(Default)]
-pub struct Pool(Mutex<Vec<Session>>);
+pub struct Pool(Arc<Mutex<Vec<Session>>>);
 
 struct Session {
     wire: Wire,
@@ -41,6 +42,7 @@ struct Session {
     tls: Option<TlsConnector>,
     key: Key,
     opened: Instant,
+    has_timer: bool,
     watches_client: bool,
     types: HashMap<Oid, Type>,
 }
@@ -50,6 +52,22 @@ impl Pool {
         let mut idle = self.0.lock();
         idle.retain(|session| session.login == *login && session.opened.elapsed() < MAX_AGE);
         idle.pop()
+    }
+
+    /// Keeps a session until it is too old, and then closes it even if no statement comes.
+    fn put(&self, mut session: Session) {
+        let expiry = session.opened + MAX_AGE;
+        let has_timer = std::mem::replace(&mut session.has_timer, true);
+        if Instant::now() < expiry {
+            self.0.lock().push(session);
+        }
+        if !has_timer {
+            let idle = Arc::downgrade(&self.0);
+            tokio::spawn(async move {
+                tokio::time::sleep_until(expiry).await;
+                idle.upgrade().inspect(|idle| idle.lock().retain(|session| session.opened.elapsed() < MAX_AGE));
+            });
+        }
     }
 }
 
@@ -90,7 +108,7 @@ pub async fn run(
         session.wire.batch("DISCARD ALL").await
     };
     if matches!(timeout(GRACE, wipe).await, Ok(Ok(()))) {
-        database.postgres.0.lock().push(session);
+        database.postgres.put(session);
     }
     result
 }
@@ -133,7 +151,16 @@ async fn open(database: &Database, login: &Login) -> Result<Session> {
         );
     }
     let watches_client = wire.batch(&format!("{WATCH_CLIENT} SELECT")).await.is_ok();
-    Ok(Session { wire, login: login.clone(), tls, key, opened: Instant::now(), watches_client, types: HashMap::new() })
+    Ok(Session {
+        wire,
+        login: login.clone(),
+        tls,
+        key,
+        opened: Instant::now(),
+        has_timer: false,
+        watches_client,
+        types: HashMap::new(),
+    })
 }
 
 fn explain(database: &Database, fault: Fault) -> Error {

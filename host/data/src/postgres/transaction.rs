@@ -100,7 +100,7 @@ impl Transaction<'_> {
     async fn become_role(&self, session: &mut Session, role: &str) -> Result<()> {
         // A name is looked up first, since the server cuts a long one short and takes `none` for the login.
         const BECOME: &str = "
-            SELECT set_config('role', rolname, true) FROM pg_roles
+            SELECT pg_catalog.set_config('role', rolname, true) FROM pg_roles
             WHERE rolname::text = $1::text AND rolname != session_user AND rolname !~ '^pg_'
                 AND pg_has_role(session_user, oid, 'MEMBER')";
         let became = session.wire.ask(BECOME, &[role]).await.map_err(|fault| explain(self.database, fault))?;
