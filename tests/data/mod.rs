@@ -1,5 +1,6 @@
 //! Database connections: real SQLite, a real PostgreSQL, and a mock of Databricks.
 
+mod agent;
 mod config;
 mod databricks;
 mod named;

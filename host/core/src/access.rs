@@ -146,6 +146,9 @@ impl Access {
             // The rest of the value may hold a password.
             let origin =
                 url::Url::parse(value).ok().filter(url::Url::has_host).map(|url| url.origin().ascii_serialization());
+            // A database's URL has no origin. Other variables keep the words that they were trusted with.
+            let host = || Some(url::Url::parse(value).ok()?.host_str()?.to_owned());
+            let origin = if is_address(name) { host() } else { origin };
             let origin = origin.map_or_else(String::new, |origin| format!(" to {origin}"));
             access.grant(format!(".env points {name}{origin} (value {})", Digest::of(value).short()));
         }

@@ -10,5 +10,5 @@ use crate::{Host, Overrides};
 
 /// Only the root of a run has `overrides`.
 pub(crate) fn of(host: &Host, config: &AgentConfig, overrides: Option<&Overrides>) -> Result<Vec<Arc<dyn Background>>> {
-    crate::memory::of(host, config, overrides)
+    Ok(crate::data::of(host, config).into_iter().chain(crate::memory::of(host, config, overrides)?).collect())
 }

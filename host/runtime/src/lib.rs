@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod background;
+mod data;
 mod direct;
 mod host;
 mod memory;

@@ -59,6 +59,8 @@ pub struct AgentConfig {
     pub hooks: Vec<HookConfig>,
     /// They hold in its children too.
     pub guardrails: Vec<GuardrailConfig>,
+    /// The databases whose tables it is told of. This grants nothing.
+    pub data: Option<super::data::DataAgent>,
 
     /// What it does with its children.
     pub kind: Kind,

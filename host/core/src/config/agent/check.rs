@@ -180,6 +180,7 @@ impl Config {
             return refuse("`events` is one file for all the runs of a project".into(), "move it under `[agent]`");
         }
         agent.agents.iter().try_for_each(|child| self.named_agent(child).map(drop))?;
+        agent.data.iter().try_for_each(|data| self.check_data_agent(data))?;
         let has_section =
             |tool: &&str| tool.split_once('_').is_some_and(|(section, _)| self.tools.contains_key(section));
         match agent.own_tools().find(|tool| !has_section(tool)) {
