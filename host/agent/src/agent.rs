@@ -188,6 +188,12 @@ impl Agent {
         Lineage::root(self)?.check(true).map(drop)
     }
 
+    /// Loads the tools, and finds any hook, guardrail or planner that is not among them.
+    pub async fn check_tools(&self) -> Result<()> {
+        let tools = self.toolbox.tools().await?;
+        Lineage::root(self)?.check_tools(&tools)
+    }
+
     /// Starts a run and drives it until it stops. An error means that no run was started; the failure
     /// of a run is in its report.
     pub async fn run(&self, task: Task, controls: Controls) -> Result<Report> {
@@ -198,6 +204,10 @@ impl Agent {
         prompt.retain(|part| !matches!(part, Part::Text { text } if text.trim().is_empty()));
         if prompt.is_empty() {
             return Err(Error::config("the prompt is empty").hint("say what the agent should do"));
+        }
+        if schema.is_some() && self.root.may_join_answers() {
+            return Err(Error::config("a parallel agent has no single answer that could fit a schema")
+                .hint("make it a member of a sequence that ends with an agent who merges the answers"));
         }
         self.redact_parts(&mut prompt);
         history.iter_mut().flat_map(texts_of_message).for_each(|text| self.redact(text));

@@ -61,10 +61,15 @@ impl Site<'_> {
                 (None, _) => {}
                 (Some(replacement), [only]) => **only = replacement,
                 (Some(_), several) => {
+                    let mut replaced = false;
                     for text in several {
                         if let Some(replacement) = self.rule(guardrail, stage, text).await? {
-                            **text = replacement;
+                            (**text, replaced) = (replacement, true);
                         }
+                    }
+                    if !replaced {
+                        let reason = "what it would replace spans several parts";
+                        return Err(self.blocked("guardrail", guardrail.name(), "the text", reason)?);
                     }
                 }
             }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use toolcell_core::text::one_line;
 use toolcell_core::{Code, Error, Result, crash_point};
@@ -17,9 +18,16 @@ pub(crate) struct Journal {
     /// The run's number in the store.
     pub run: i64,
     pending: Mutex<Pending>,
-    /// Keeps batches in order.
-    writing: tokio::sync::Mutex<()>,
+    /// Keeps batches in order. One whose writer was cancelled stays here, for the next to finish.
+    writing: tokio::sync::Mutex<Option<Write>>,
     _lock: Lock,
+}
+
+struct Write {
+    applied: BoxFuture<'static, Result<bool>>,
+    /// How much of what is pending it holds.
+    events: usize,
+    statements: usize,
 }
 
 struct Pending {
@@ -68,17 +76,29 @@ impl Journal {
     ///
     /// There is no fsync: the gate's, before an effect, covers every earlier write.
     pub async fn flush(&self, audience: &Audience) -> Result<()> {
-        let _turn = self.writing.lock().await;
-        let (batch, events, statements) = {
-            let Pending { records, with, .. } = &*self.pending.lock();
-            let events = records.iter().map(|record| runs::append(self.run, record.seq, record));
-            (events.chain(with.iter().cloned().map(Ok)).collect::<Result<Vec<_>>>()?, records.len(), with.len())
-        };
-        if events == 0 {
-            return Ok(());
+        let mut writing = self.writing.lock().await;
+        self.finish(&mut writing, audience).await?;
+        *writing = self.begin()?;
+        self.finish(&mut writing, audience).await
+    }
+
+    fn begin(&self) -> Result<Option<Write>> {
+        let Pending { records, with, .. } = &*self.pending.lock();
+        if records.is_empty() {
+            return Ok(None);
         }
+        let events = records.iter().map(|record| runs::append(self.run, record.seq, record));
+        let (batch, store) = (events.chain(with.iter().cloned().map(Ok)).collect::<Result<_>>()?, self.store.clone());
         crash_point();
-        if !self.store.apply(batch).await? {
+        let applied = Box::pin(async move { store.apply(batch).await });
+        Ok(Some(Write { applied, events: records.len(), statements: with.len() }))
+    }
+
+    async fn finish(&self, writing: &mut Option<Write>, audience: &Audience) -> Result<()> {
+        let Some(write) = writing else { return Ok(()) };
+        let (applied, events, statements) = ((&mut write.applied).await, write.events, write.statements);
+        *writing = None;
+        if !applied? {
             return Err(Error::new(Code::Conflict, "another process has taken the run over or deleted it"));
         }
         crash_point();

@@ -92,6 +92,18 @@ impl Member {
         Self::team(Kind::Handoff, name, members)
     }
 
+    /// Whether its answer can be the joined answers of a parallel agent.
+    pub(crate) fn may_join_answers(&self) -> bool {
+        let mut members = self.children.iter();
+        let answers = |member: &&Arc<Self>| self.config.answer.as_deref().is_none_or(|name| member.name() == name);
+        match self.config.kind {
+            Kind::Parallel => true,
+            Kind::Sequential | Kind::Loop => members.rfind(answers).is_some_and(|member| member.may_join_answers()),
+            Kind::Router | Kind::Handoff => members.any(|member| member.may_join_answers()),
+            Kind::Model | Kind::Remote => false,
+        }
+    }
+
     /// Its name, or [`Self::UNNAMED`].
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or(Self::UNNAMED)

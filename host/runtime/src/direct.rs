@@ -21,16 +21,6 @@ impl Host {
     pub fn hides(&self, tool: &str) -> bool {
         self.own_tools().any(|own| own == tool)
     }
-
-    /// Makes a call under the tool hooks and the guardrails on results of `[agent]`, whichever tool it is for.
-    pub async fn call_watched(&self, call: Call) -> Outcome {
-        let config = &self.config().agent;
-        if !watches_calls(config) {
-            return self.gate().call(call).await;
-        }
-        let agent = self.assemble(Member::unnamed(config.clone()), &call.caller, call.identity.clone());
-        Box::pin(agent.call(call)).await
-    }
 }
 
 fn watches_calls(config: &AgentConfig) -> bool {
@@ -39,7 +29,7 @@ fn watches_calls(config: &AgentConfig) -> bool {
         || config.guardrails.iter().any(|guardrail| guardrail.on.contains(&Stage::ToolResult))
 }
 
-/// For a front end whose callers may be models.
+/// Calls are made under the tool hooks and the guardrails on results of `[agent]`.
 #[async_trait]
 impl Toolbox for Host {
     async fn tools(&self) -> Result<Vec<Arc<ToolInfo>>> {
@@ -51,7 +41,12 @@ impl Toolbox for Host {
             let message = format!("`{}` may not be called: it is a hook, a guardrail or a planner", call.tool);
             return self.refuse(call, Error::new(Code::Denied, message).hint("use the tools that are listed")).await;
         }
-        self.call_watched(call).await
+        let config = &self.config().agent;
+        if !watches_calls(config) {
+            return self.gate().call(call).await;
+        }
+        let agent = self.assemble(Member::unnamed(config.clone()), &call.caller, call.identity.clone());
+        Box::pin(agent.call(call)).await
     }
 
     async fn refuse(&self, call: Call, error: Error) -> Outcome {

@@ -7,3 +7,4 @@ mod limits;
 mod rig;
 mod sessions;
 mod steps;
+mod trees;

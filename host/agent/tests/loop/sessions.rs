@@ -80,7 +80,7 @@ async fn a_journal_of_the_first_format_resumes_and_a_newer_one_is_refused() {
     assert_eq!(rig.sent(), ["go", "", "stored", "b"]);
     assert_eq!(*rig.tools.keys.lock(), [Some("run:old:n:3:1".into())]);
 
-    events[0]["format"] = 2.into();
+    events[0]["format"] = 3.into();
     rig.store.create_run(&rig.owner, "new", None, &events[0]).await.unwrap();
     assert!(rig.agent("").resume("new", Default::default()).await.unwrap_err().message.contains("newer toolcell"));
 }

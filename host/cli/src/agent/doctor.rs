@@ -156,6 +156,7 @@ async fn tools(context: &Context, project: &Project, call: bool, findings: &mut 
         findings.check(format!("tools.{name}"), found);
     }
     findings.warn(policy::doctor::sections(&gate).await);
+    super::trees::check(&gate).await.into_iter().for_each(|(name, found)| findings.check(name, found));
     for name in project.config.connections.keys() {
         findings.check(format!("connections.{name}"), crate::data::check(&gate, name, call).await);
     }

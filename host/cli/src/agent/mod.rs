@@ -11,6 +11,7 @@ mod runs;
 mod sessions;
 mod setup;
 mod trace;
+mod trees;
 
 use clap::CommandFactory;
 use serde_json::json;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolcell_core::text::one_line;
 use toolcell_core::{Action, Call, Code, Error, Outcome, Part, Resource, Result, Toolbox};
+use toolcell_runtime::Host;
 
 use super::read_input;
 use crate::Exit;
@@ -36,7 +37,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         observer: Some(Arc::new(Commentary)),
         ..Call::new(args.tool, arguments(args.arguments.as_deref())?)
     };
-    let outcome = gate.call(Call { cancel: Some(Box::pin(on_interrupt().cancelled_owned())), ..call }).await;
+    let call = Call { cancel: Some(Box::pin(on_interrupt().cancelled_owned())), ..call };
+    let host = Host::with_events(gate.clone(), None);
+    // The operator may try a hook out, which no model may.
+    let outcome = if host.hides(&call.tool) { gate.call(call).await } else { host.call(call).await };
     let exit = outcome.result.as_ref().map_or_else(Exit::from, |_| Exit::Success);
     if context.output.json {
         print_json(&outcome)?;

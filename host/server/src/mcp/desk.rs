@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use toolcell_core::Identity;
 use toolcell_gate::Gate;
+use toolcell_runtime::Host;
 
 use super::exchange::Suspended;
 use super::shapes;
@@ -52,8 +53,12 @@ impl Desk {
                 late.send_replace(());
             });
         }
-        let _ = identity;
-        gate.loaded_tools().iter().map(|tool| shapes::tool(tool)).collect()
+        let host = Host::with_events(gate.clone(), None);
+        gate.loaded_tools_for(identity)
+            .iter()
+            .filter(|tool| !host.hides(&tool.name))
+            .map(|tool| shapes::tool(tool))
+            .collect()
     }
 
     pub fn changes(&self, mut gates: watch::Receiver<Gate>) -> Changes {

@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use toolcell_core::{Answer, Call, Code, Error, Result, Toolbox};
 use toolcell_gate::Gate;
+use toolcell_runtime::Host;
 
 use super::desk::Desk;
 use super::exchange::{Client, Exchange, Request, Step};
@@ -72,7 +73,8 @@ impl Server {
         let call = Call { yes: self.yes, ..Call::new(request.name, request.arguments.unwrap_or_default().into()) };
         let (state, responses, gate) = (request.request_state, request.input_responses, self.gate());
         let request = Request { call, meta: &context.meta, state, responses };
-        Exchange::open(&self.desk, client, request, |call| async move { gate.call(call).await }.boxed())
+        let host = Host::with_events(gate, None);
+        Exchange::open(&self.desk, client, request, |call| async move { host.call(call).await }.boxed())
     }
 }
 
