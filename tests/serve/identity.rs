@@ -11,11 +11,14 @@ fn every_route_but_the_probes_and_discovery_needs_a_token() {
     let served = Served::start(&project);
     let document = served.get("/openapi.json").json;
     let documented = document["paths"].as_object().unwrap().keys().map(|path| path.replace(['{', '}'], ""));
-    let others = ["/", "/mcp", "/metrics", "/openapi.json", "/console/app.js", "/nothing", "/healthz/../v1/me", "//healthz"];
+    let others =
+        ["/", "/mcp", "/metrics", "/openapi.json", "/console/app.js", "/nothing", "/healthz/../v1/me", "//healthz"];
     for path in documented.chain(others.map(Into::into)) {
         let is_open = ["/healthz", "/readyz"].contains(&&*path) || path.starts_with("/.well-known/");
         for method in ["GET", "POST", "DELETE", "OPTIONS"] {
-            for client in [served.anonymous(), served.with_token("wrong"), served.with_token(&TOKEN[1..]), served.with_token("")] {
+            for client in
+                [served.anonymous(), served.with_token("wrong"), served.with_token(&TOKEN[1..]), served.with_token("")]
+            {
                 let answer = client.send(method, &path, &[], "");
                 let is_refused = answer.status == 401 && answer.headers["www-authenticate"].starts_with("Bearer ");
                 assert_eq!(is_refused, !(is_open && method == "GET"), "{method} {path}: {answer:?}");
@@ -129,7 +132,10 @@ fn a_proxy_is_believed_only_from_its_own_address() {
     let project = Project::kit(&config("127.0.0.0/8", ""));
     let served = Served::start(&project);
     let known = me(&served, &ann).json;
-    assert_eq!([&known["user"], &known["groups"], &known["roles"]], [&json!("proxy:ann"), &json!(["a", "b"]), &json!(["auditor"])]);
+    assert_eq!(
+        [&known["user"], &known["groups"], &known["roles"]],
+        [&json!("proxy:ann"), &json!(["a", "b"]), &json!(["auditor"])]
+    );
     assert_eq!(me(&served, &[("x-forwarded-user", "local")]).at("/user"), "proxy:local");
     me(&served, &[ann[0], ("x-forwarded-user", "bob")]).fails(401, "unauthenticated");
     me(&served, &[]).fails(401, "unauthenticated");

@@ -12,7 +12,9 @@ use crate::support::{Project, section};
 /// Alice, Bob, and a boss who has both roles.
 fn team(rest: &str) -> (Project, Served, [Client; 3]) {
     let roles = "[server.roles]\napprover.groups = ['leads']\nauditor.users = ['boss']\n";
-    let project = Project::new(&[FILES, &key("alice", ""), &key("bob", ""), &key("boss", "groups = ['leads']"), roles, rest].concat());
+    let project = Project::new(
+        &[FILES, &key("alice", ""), &key("bob", ""), &key("boss", "groups = ['leads']"), roles, rest].concat(),
+    );
     project.put("data/note", "old");
     let served = Served::start(&project);
     let clients = ["alice", "bob", "boss"].map(|name| as_user(&served, name));
@@ -29,7 +31,11 @@ fn no_route_with_an_id_reaches_anothers_run_or_session_whatever_the_roles() {
     let (mut reply, document) = (Some(model.asked()), served.get("/openapi.json").json);
     for state in ["running", "completed"] {
         for (path, item) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("/v1/")) {
-            let own = path.split('/').map(|part| if part.starts_with('{') { "hers" } else { part }).collect::<Vec<_>>().join("/");
+            let own = path
+                .split('/')
+                .map(|part| if part.starts_with('{') { "hers" } else { part })
+                .collect::<Vec<_>>()
+                .join("/");
             for method in item.as_object().unwrap().keys().filter(|method| *method == "get" || own != *path) {
                 for other in [&bob, &boss, &served] {
                     let answer = other.send(&method.to_uppercase(), &own, &[], "");
@@ -50,12 +56,16 @@ fn the_same_names_are_different_things_for_two_callers() {
     let model = obedient();
     let (_project, _served, [alice, bob, _]) = team(&agent(&model.url, "cache = '1h'"));
     alice.post("/v1/runs", json!({"prompt": "private words", "run_id": "r", "session": "s"})).ok();
-    assert_eq!(bob.post("/v1/runs", json!({"prompt": "mine", "run_id": "r", "session": "s"})).at("/output"), "said mine");
+    assert_eq!(
+        bob.post("/v1/runs", json!({"prompt": "mine", "run_id": "r", "session": "s"})).at("/output"),
+        "said mine"
+    );
     assert!(!model.seen()[1].body.contains("private"));
     bob.delete("/v1/sessions/s").ok();
     assert_eq!(alice.get("/v1/runs/r").at("/output"), "said private words");
 
-    let start = |client: &Client| client.send("POST", "/v1/runs", &[("idempotency-key", "k")], r#"{"prompt": "same"}"#).json;
+    let start =
+        |client: &Client| client.send("POST", "/v1/runs", &[("idempotency-key", "k")], r#"{"prompt": "same"}"#).json;
     let (hers, his) = (start(&alice), start(&bob));
     assert!(hers["run_id"] != his["run_id"] && his["model_calls"] == 1);
     assert_eq!(stream(&bob, hers["run_id"].as_str().unwrap()).last().unwrap().data["output"], "said go");
@@ -64,7 +74,8 @@ fn the_same_names_are_different_things_for_two_callers() {
 #[test]
 fn keys_and_cached_results_are_a_callers_own() {
     let api = Server::counting();
-    let (_project, _served, [alice, bob, _]) = team(&section("probe", &format!("{}effect = 'read'\ncache = '1h'", api.grant())));
+    let (_project, _served, [alice, bob, _]) =
+        team(&section("probe", &format!("{}effect = 'read'\ncache = '1h'", api.grant())));
     let fetch = json!({"steps": [["http", "GET", api.at("/")]]}).to_string();
     for (client, reply) in [(&alice, "reply-1"), (&bob, "reply-2"), (&alice, "reply-1")] {
         let answer = client.send("POST", "/v1/tools/probe_run", &[("idempotency-key", "k")], &fetch);

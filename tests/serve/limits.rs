@@ -39,7 +39,8 @@ fn one_callers_rate_is_not_anothers() {
 #[test]
 fn calls_beyond_a_callers_share_are_refused_and_not_queued() {
     let api = Server::start(|_| Response::Hang);
-    let project = Project::probe(&[&api.grant(), "timeout = '10m'\n", &key("b", ""), "[server.limits]\ncalls = 2"].concat());
+    let project =
+        Project::probe(&[&api.grant(), "timeout = '10m'\n", &key("b", ""), "[server.limits]\ncalls = 2"].concat());
     let served = Served::start(&project);
     let hang = json!({"steps": [["http", "GET", api.at("/")]]}).to_string();
     let held = [(); 2].map(|()| served.begin("POST", "/v1/tools/probe_run", &[], &hang));
@@ -100,7 +101,8 @@ fn a_reader_that_takes_nothing_holds_up_no_run_and_then_gets_everything() {
     let project = Project::kit(&(agent(&model.url, "") + "[server.limits]\ntimeout = '10m'"));
     let served = Served::start(&project);
     let body = json!({"prompt": "go", "run_id": "r", "stream": true}).to_string();
-    let (unread, mut reply, piece) = (served.begin("POST", "/v1/runs", &[], &body), model.asked(), "word ".repeat(2000));
+    let (unread, mut reply, piece) =
+        (served.begin("POST", "/v1/runs", &[], &body), model.asked(), "word ".repeat(2000));
     (0..100).for_each(|_| reply.say(&piece));
     reply.end("");
     wait_for(&served, "r", "completed");

@@ -17,7 +17,10 @@ pub fn agent(url: &str, settings: &str) -> String {
 fn chunk(delta: Value, finish: Option<&str>) -> String {
     let usage = finish.map(|_| json!({"prompt_tokens": 10, "completion_tokens": 5}));
     let end = if finish.is_some() { "data: [DONE]\n\n" } else { "" };
-    format!("data: {}\n\n{end}", json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": usage}))
+    format!(
+        "data: {}\n\n{end}",
+        json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": usage})
+    )
 }
 
 /// Makes the call that a prompt such as `fs_read {"path": "a"}` spells, then says its result. Any other prompt it repeats.
@@ -29,7 +32,10 @@ pub fn obedient() -> Server {
         let reply = match text.split_once(" {").filter(|_| last["role"] == "user") {
             Some((name, rest)) => {
                 let function = json!({"name": name, "arguments": format!("{{{rest}")});
-                chunk(json!({"tool_calls": [{"index": 0, "id": "a", "type": "function", "function": function}]}), Some("tool_calls"))
+                chunk(
+                    json!({"tool_calls": [{"index": 0, "id": "a", "type": "function", "function": function}]}),
+                    Some("tool_calls"),
+                )
             }
             None => chunk(json!({"content": format!("said {text}")}), Some("stop")),
         };
@@ -52,10 +58,12 @@ impl Puppet {
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let mut reader = BufReader::new(&stream);
-                let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                let head: Vec<_> =
+                    (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
                 let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 let _ = reader.read_exact(&mut vec![0; length.unwrap_or(0)]);
-                let _ = stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n");
+                let _ = stream
+                    .write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n");
                 let _ = sender.send(Reply(stream));
             }
         });

@@ -117,7 +117,10 @@ fn a_token_must_be_the_issuers_for_us_and_in_date() {
     }
 
     let strict = Project::kit(&issuer.config("algorithms = ['ES256']"));
-    assert_has(Served::start(&strict).with_token(&key.sign(&claims)).get("/v1/me").fails(401, "unauthenticated"), "RS256");
+    assert_has(
+        Served::start(&strict).with_token(&key.sign(&claims)).get("/v1/me").fails(401, "unauthenticated"),
+        "RS256",
+    );
 }
 
 #[test]
@@ -143,13 +146,18 @@ fn a_new_key_works_at_once_and_unknown_ones_cannot_flood_the_issuer() {
 
 #[test]
 fn a_client_is_told_where_to_get_a_token() {
-    let project = Project::kit("[server]\nurl = 'https://tools.example'\n[server.oidc]\nissuer = 'http://127.0.0.1:1'\naudience = 'a'");
+    let project = Project::kit(
+        "[server]\nurl = 'https://tools.example'\n[server.oidc]\nissuer = 'http://127.0.0.1:1'\naudience = 'a'",
+    );
     let served = Served::start(&project);
     let (anybody, path) = (served.anonymous(), "/.well-known/oauth-protected-resource/mcp");
     let challenge = anybody.post("/mcp", json!({})).headers["www-authenticate"].clone();
     assert_eq!(challenge, format!("Bearer realm=\"toolcell\", resource_metadata=\"https://tools.example{path}\""));
     let metadata = anybody.get(path);
-    assert_eq!([metadata.at("/resource"), metadata.at("/authorization_servers/0")], ["https://tools.example/mcp", "http://127.0.0.1:1"]);
+    assert_eq!(
+        [metadata.at("/resource"), metadata.at("/authorization_servers/0")],
+        ["https://tools.example/mcp", "http://127.0.0.1:1"]
+    );
 }
 
 #[test]
@@ -160,7 +168,9 @@ fn a_callers_own_token_goes_to_the_named_destination_and_a_key_never_does() {
     let project = Project::probe(&[api.grant(), secret, issuer.config(""), super::key("bot", "")].concat());
     let served = Served::start(&project);
     let token = key.sign(&issuer.claims(json!({})));
-    let fetch = |token: &str, path| served.with_token(token).post("/v1/tools/probe_run", json!({"steps": [["http", "GET", api.at(path)]]}));
+    let fetch = |token: &str, path| {
+        served.with_token(token).post("/v1/tools/probe_run", json!({"steps": [["http", "GET", api.at(path)]]}))
+    };
     assert!(!fetch(&token, "/mine/a").ok().to_string().contains(&token));
     fetch(&token, "/other").ok();
     fetch("key-of-bot", "/mine/a");

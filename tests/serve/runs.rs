@@ -32,12 +32,15 @@ fn a_run_answers_as_ask_does_and_joins_its_session() {
     let project = Project::kit(&agent(&model.url, "instructions = 'The operator speaks.'"));
     let served = Served::start(&project);
     let prompt = r#"kit_echo {"text": "hi"}"#;
-    let (first, asked) = (served.post("/v1/runs", json!({"prompt": prompt, "session": "s"})), project.run(&["ask", prompt]));
+    let (first, asked) =
+        (served.post("/v1/runs", json!({"prompt": prompt, "session": "s"})), project.run(&["ask", prompt]));
     for field in ["ok", "status", "output", "model_calls", "tool_calls", "usage"] {
         assert_eq!(first.json[field], asked.json[field], "{field}");
     }
     let history = json!([{"role": "user", "content": "before"}, {"role": "assistant", "content": "so"}]);
-    served.post("/v1/runs", json!({"prompt": [{"type": "text", "text": "next"}], "session": "s", "history": history})).ok();
+    served
+        .post("/v1/runs", json!({"prompt": [{"type": "text", "text": "next"}], "session": "s", "history": history}))
+        .ok();
     let sent = model.seen().pop().unwrap().body;
     assert!(sent.contains("said hi") && sent.contains("before"), "{sent}");
     assert_eq!(each(&served.get("/v1/sessions/s"), "turns", "output"), ["said hi", "said next"]);
@@ -48,7 +51,10 @@ fn a_run_answers_as_ask_does_and_joins_its_session() {
 
     let page = served.get("/v1/runs?limit=2");
     assert_eq!(each(&page, "runs", "prompt"), ["next", prompt]);
-    assert_eq!(each(&served.get(&format!("/v1/runs?before={}", page.json["next"])), "runs", "run_id"), [first.at("/run_id")]);
+    assert_eq!(
+        each(&served.get(&format!("/v1/runs?before={}", page.json["next"])), "runs", "run_id"),
+        [first.at("/run_id")]
+    );
     served.delete("/v1/sessions/s").ok();
     assert_eq!(each(&served.get("/v1/runs"), "runs", "run_id"), [asked.field("run_id")]);
 }
@@ -143,7 +149,12 @@ fn a_start_under_one_key_is_one_run_even_after_a_crash() {
     let project = Project::kit(&agent(&model.url, ""));
     let served = Served::start(&project);
     let start = |client: &Client, prompt| {
-        client.send("POST", "/v1/runs", &[("Idempotency-Key", "k")], &json!({"prompt": prompt, "background": true}).to_string())
+        client.send(
+            "POST",
+            "/v1/runs",
+            &[("Idempotency-Key", "k")],
+            &json!({"prompt": prompt, "background": true}).to_string(),
+        )
     };
     let ids: Vec<String> = std::thread::scope(|scope| {
         let racers: Vec<_> = (0..8).map(|_| scope.spawn(|| start(&served, "go").at("/run_id").into())).collect();

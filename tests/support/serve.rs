@@ -123,7 +123,10 @@ impl Client {
             ("host", Some(format!("127.0.0.1:{}", self.port))),
             ("authorization", self.token.as_ref().map(|token| format!("Bearer {token}"))),
             ("content-type", Some("application/json".into())),
-            ("content-length", headers.iter().all(|(name, _)| *name != "transfer-encoding").then(|| body.len().to_string())),
+            (
+                "content-length",
+                headers.iter().all(|(name, _)| *name != "transfer-encoding").then(|| body.len().to_string()),
+            ),
             ("connection", Some("close".into())),
         ];
         let usual = usual.iter().filter(|(name, _)| !headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)));
