@@ -44,7 +44,7 @@ fn a_write_waits_for_a_yes_and_happens_once_under_its_key() {
     let project = Project::kit(&api.grant());
     let served = Served::start(&project);
     let pay = |query: &str, amount: &str| {
-        let body = json!({"url": api.at("/pay"), "body": amount}).to_string();
+        let body = json!({"url": api.at("/api/pay"), "body": amount}).to_string();
         served.send("POST", &format!("/v1/tools/kit_post{query}"), &[("Idempotency-Key", "k")], &body)
     };
     assert_eq!(pay("?dry_run=true", "5").json["effects"][0]["method"], "POST");
@@ -63,7 +63,7 @@ fn a_call_with_no_key_stops_when_its_client_leaves() {
     let api = Server::start(|_| Response::Hang);
     let project = Project::probe(&format!("{}timeout = '10m'", api.grant()));
     let served = Served::start(&project);
-    let steps = json!({"steps": [["http", "GET", api.at("/")]]}).to_string();
+    let steps = json!({"steps": [["http", "GET", api.at("/"), ""]]}).to_string();
     let client = served.begin("POST", "/v1/tools/probe_run", &[], &steps);
     until(|| api.count("GET") == 1);
     drop(client);

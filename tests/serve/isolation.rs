@@ -76,7 +76,7 @@ fn keys_and_cached_results_are_a_callers_own() {
     let api = Server::counting();
     let (_project, _served, [alice, bob, _]) =
         team(&section("probe", &format!("{}effect = 'read'\ncache = '1h'", api.grant())));
-    let fetch = json!({"steps": [["http", "GET", api.at("/")]]}).to_string();
+    let fetch = json!({"steps": [["http", "GET", api.at("/"), ""]]}).to_string();
     for (client, reply) in [(&alice, "reply-1"), (&bob, "reply-2"), (&alice, "reply-1")] {
         let answer = client.send("POST", "/v1/tools/probe_run", &[("idempotency-key", "k")], &fetch);
         assert!(answer.at("/content/0/text").contains(reply), "{answer:?}");
@@ -107,7 +107,7 @@ fn an_undo_reaches_only_the_callers_own_effects() {
     let mut run = edit("r");
     run["yes"] = true.into();
     let edited = alice.post("/v1/runs", run);
-    let sent = alice.post("/v1/tools/kit_post?yes=true", json!({"url": api.at("/private"), "body": "5"}));
+    let sent = alice.post("/v1/tools/kit_post?yes=true", json!({"url": api.at("/api/private"), "body": "5"}));
     for id in ["r", edited.at("/calls/0/call_id"), sent.at("/call_id")] {
         for other in [&bob, &boss] {
             other.post(&format!("/v1/undo/{id}?dry_run=true"), json!({})).fails(404, "not_found");

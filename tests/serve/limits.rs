@@ -42,7 +42,7 @@ fn calls_beyond_a_callers_share_are_refused_and_not_queued() {
     let project =
         Project::probe(&[&api.grant(), "timeout = '10m'\n", &key("b", ""), "[server.limits]\ncalls = 2"].concat());
     let served = Served::start(&project);
-    let hang = json!({"steps": [["http", "GET", api.at("/")]]}).to_string();
+    let hang = json!({"steps": [["http", "GET", api.at("/"), ""]]}).to_string();
     let held = [(); 2].map(|()| served.begin("POST", "/v1/tools/probe_run", &[], &hang));
     until(|| api.count("GET") == 2);
     let quick = || json!({"steps": []});

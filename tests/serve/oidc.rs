@@ -169,7 +169,7 @@ fn a_callers_own_token_goes_to_the_named_destination_and_a_key_never_does() {
     let served = Served::start(&project);
     let token = key.sign(&issuer.claims(json!({})));
     let fetch = |token: &str, path| {
-        served.with_token(token).post("/v1/tools/probe_run", json!({"steps": [["http", "GET", api.at(path)]]}))
+        served.with_token(token).post("/v1/tools/probe_run", json!({"steps": [["http", "GET", api.at(path), ""]]}))
     };
     assert!(!fetch(&token, "/mine/a").ok().to_string().contains(&token));
     fetch(&token, "/other").ok();
