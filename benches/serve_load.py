@@ -217,7 +217,7 @@ class Model:
                 async for choice in self.deltas(json.loads(body)["messages"]):
                     writer.write(chunk(json.dumps({"choices": [{"index": 0, **choice}]})))
                 writer.write(chunk("[DONE]") + b"0\r\n\r\n")
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except (asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
             writer.close()
 
     async def listen(self) -> int:
