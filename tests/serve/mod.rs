@@ -8,6 +8,7 @@ mod limits;
 mod model;
 mod oidc;
 mod runs;
+mod views;
 
 use serde_json::{Value, json};
 use toolcell_core::Digest;

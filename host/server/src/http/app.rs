@@ -14,8 +14,8 @@ use tokio_util::task::TaskTracker;
 use toolcell_core::text::harmless;
 use toolcell_core::{Digest, Error, Result};
 use toolcell_gate::Gate;
+use toolcell_runtime::Host;
 
-use super::Host;
 use super::auth::Auth;
 use super::limits::{Permit, Usage};
 use super::runs::Runs;
@@ -63,17 +63,22 @@ pub(super) struct Version {
     pub auth: Auth,
 }
 
+fn host_of(gate: Gate, options: &Options) -> Result<Host> {
+    Host::new(gate).map(|host| options.token.iter().fold(host, |host, token| host.redacting(token)))
+}
+
 impl App {
     /// Serves each gate that `gates` comes to hold. Fails if a key cannot be read.
     pub async fn new(mut gates: watch::Receiver<Gate>, options: Options) -> Result<Self> {
         let gate = gates.borrow_and_update().clone();
         let (auth, problems) = Auth::new(&gate, options.token.as_deref(), None);
         problems.into_iter().try_for_each(Err)?;
+        let host = host_of(gate.clone(), &options)?;
         let pass = gate.store().server_secret("console").await?;
         let app = Self(Arc::new(Shared {
             mcp: Hub::new(options.stop.clone()),
             options,
-            version: Arc::new(Version { host: Host::new(gate.clone())?, auth }).into(),
+            version: Arc::new(Version { host, auth }).into(),
             gates: watch::Sender::new(gate),
             refused: Mutex::default(),
             usage: Usage::default(),
@@ -89,16 +94,21 @@ impl App {
     }
 
     async fn keep_up(self, mut gates: watch::Receiver<Gate>) {
-        let mut known: Vec<Error> = vec![];
+        let keys_of = |gate: &Gate| gate.secrets().fingerprint(gate.project().config.server.secrets().iter());
+        let (mut known, mut keys) = (Vec::<Error>::new(), keys_of(&self.gate()));
         loop {
-            let changed = tokio::select! {
-                Ok(()) = gates.changed() => Some(Host::new(gates.borrow_and_update().clone())),
+            let reloaded = tokio::select! {
+                Ok(()) = gates.changed() => Some(gates.borrow_and_update().clone()),
                 () = tokio::time::sleep(TICK) => None,
             };
+            let (old, is_new) = (self.version(), reloaded.is_some());
+            let gate = reloaded.unwrap_or_else(|| old.host.gate().clone());
+            // A host knows which values to redact.
+            let has_new_keys = std::mem::replace(&mut keys, keys_of(&gate)) != keys;
             let report = |what: &str, error: &Error| tracing::error!("{what}: {}", harmless(&error.to_string()));
-            let new = changed
-                .and_then(|host| host.inspect_err(|error| report("the previous config stays in force", error)).ok());
-            let (old, is_new) = (self.version(), new.is_some());
+            let new = (is_new || has_new_keys).then(|| host_of(gate, &self.0.options));
+            let new =
+                new.and_then(|host| host.inspect_err(|error| report("the previous config stays in force", error)).ok());
             let host = new.unwrap_or_else(|| old.host.clone());
             // Keys are read each time, so that one in a file is changed or revoked with that file.
             let (auth, problems) = Auth::new(host.gate(), self.0.options.token.as_deref(), Some(&old.auth));

@@ -10,7 +10,8 @@ use serde_json::Value;
 use toolcell_agent::Owner;
 use toolcell_core::config::server::Roles;
 use toolcell_core::{Call, Identity};
-use toolcell_gate::Gate;
+use toolcell_gate::{Answerer, Gate};
+use toolcell_store::approvals::Approval;
 
 use super::auth::Refusal;
 use super::{ApiError, ApiResult};
@@ -94,11 +95,26 @@ impl Caller {
 
     /// Whether their call has a yes in advance, given whether they ask for one.
     pub fn says_yes(&self, asked: bool) -> ApiResult<bool> {
-        if asked && !self.approves_own && !self.yes {
-            let hint = "leave `yes` out, and have somebody with the role `approver` answer";
-            return Err(ApiError::forbidden(format!("`{}` may not approve their own calls", self.id()), hint));
+        if asked && !self.yes {
+            self.require_own_approval("leave `yes` out, and have somebody with the role `approver` answer")?;
         }
         Ok(asked || self.yes)
+    }
+
+    /// Fails with 403 and the hint unless they may approve their own calls.
+    pub(super) fn require_own_approval(&self, hint: &str) -> ApiResult<()> {
+        let refusal = || ApiError::forbidden(format!("`{}` may not approve their own calls", self.id()), hint);
+        self.approves_own.then_some(()).ok_or_else(refusal)
+    }
+
+    /// What the gate knows them as when they answer a question.
+    pub fn answerer(&self) -> Answerer {
+        Answerer { caller: self.id().into(), user: Some(self.id().into()), for_others: self.approver }
+    }
+
+    /// Whether their yes to a waiting question would count.
+    pub fn may_approve(&self, approval: &Approval) -> bool {
+        self.answerer().may_approve(approval) && (self.approves_own || approval.caller != self.id())
     }
 
     /// A call of theirs.

@@ -78,6 +78,11 @@ impl From<ApiError> for Error {
     }
 }
 
+/// For a task that has panicked.
+pub(crate) fn crashed(what: &str) -> Error {
+    Error::new(Code::Trap, format!("the {what} failed inside toolcell")).hint("please report this")
+}
+
 /// `body` as JSON, with the `Retry-After` that the status calls for.
 pub(crate) fn answer(status: StatusCode, wait: Duration, body: impl serde::Serialize) -> Response {
     let mut response = (status, Json(body)).into_response();

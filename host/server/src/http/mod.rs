@@ -23,8 +23,6 @@ pub use auth::new_token;
 pub use caller::{Caller, Role};
 pub use error::{ApiError, ApiResult, status_of};
 pub use extract::{Body, Params, Segment, idempotency_key};
-pub use host::Host;
 pub use limits::Permit;
 pub use listen::bind;
 pub use runs::{Cursor, Following, NewRun, RunEvent};
-mod host;

@@ -3,31 +3,12 @@
 use axum::Json;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use toolcell_core::{Answer, Code, Error, Subject};
-use toolcell_store::approvals::Approval;
+use toolcell_core::{Answer, Subject};
+use toolcell_store::approvals::{Approval, Needs};
 use utoipa::ToSchema;
 
 use super::shapes::timestamp;
-use crate::http::{ApiError, ApiResult, App, Body, Caller, Role, Segment};
-
-impl App {
-    pub(in crate::http) async fn record_answer(
-        &self,
-        caller: &Caller,
-        id: &str,
-        answer: Answer,
-    ) -> ApiResult<Approval> {
-        let approval = self.gate().approval(id).await?;
-        if approval.caller != caller.id() && !caller.has(Role::Approver) {
-            return Err(Error::new(Code::NotFound, "no such question is waiting").into());
-        }
-        if approval.caller == caller.id() && answer != Answer::No && !caller.approves_own() {
-            let message = format!("`{}` may not approve their own calls", caller.id());
-            return Err(ApiError::forbidden(message, "have somebody with the role `approver` answer"));
-        }
-        Ok(self.gate().answer(id, answer).await?)
-    }
-}
+use crate::http::{ApiResult, App, Body, Caller, Segment};
 
 #[derive(Serialize, ToSchema)]
 pub struct Question {
@@ -51,9 +32,10 @@ pub struct Question {
 
 impl Question {
     fn of(approval: Approval, reader: &Caller) -> Self {
-        let Approval { id, question, caller, run_id, time, .. } = approval;
-        let can_approve = caller != reader.id() || reader.approves_own();
-        let (summary, always) = (question.headline(), can_approve.then(|| question.always()));
+        let can_approve = reader.may_approve(&approval);
+        let Approval { id, question, caller, run_id, time, needs, .. } = approval;
+        let (summary, always) =
+            (question.headline(), (can_approve && needs == Needs::Anyone).then(|| question.always()));
         let (tool, call_id, effect) = (question.tool, question.call_id, question.subject);
         Self { id, tool, call_id, run_id, caller, time: timestamp(time), summary, effect, can_approve, always }
     }
@@ -70,9 +52,7 @@ pub struct Inbox {
 /// The caller's own, and with the role `approver` everybody's.
 #[utoipa::path(get, path = "/v1/approvals", tag = "approvals", responses((status = OK, body = Inbox)))]
 pub async fn list_approvals(State(app): State<App>, caller: Caller) -> ApiResult<Json<Inbox>> {
-    let gate = app.gate();
-    let waiting = gate.store().waiting(gate.project().id()).await?.into_iter();
-    let waiting = waiting.filter(|approval| approval.caller == caller.id() || caller.has(Role::Approver));
+    let waiting = app.gate().approvals_for(&caller.answerer()).await?.into_iter();
     Ok(Json(Inbox { ok: true, approvals: waiting.map(|approval| Question::of(approval, &caller)).collect() }))
 }
 

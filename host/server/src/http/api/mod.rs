@@ -1,11 +1,15 @@
 //! The REST API. Each handler's comment and attribute are its entry in the OpenAPI document.
 
+mod agents;
 mod approvals;
+mod audit;
 mod events;
+mod memory;
 mod runs;
 mod server;
 mod sessions;
 pub mod shapes;
+mod timeline;
 mod tools;
 mod undo;
 
@@ -29,10 +33,22 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(runs::cancel_run))
         .routes(routes!(runs::resume_run))
         .routes(routes!(events::run_events))
+        .routes(routes!(timeline::run_timeline))
+        .routes(routes!(agents::list_agents))
+        .routes(routes!(agents::topology))
         .routes(routes!(undo::undo))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::approve))
         .routes(routes!(approvals::deny))
         .routes(routes!(sessions::list_sessions))
         .routes(routes!(sessions::get_session, sessions::delete_session))
+        .routes(routes!(audit::search_record))
+        .routes(routes!(audit::verify_record))
+        .routes(routes!(audit::list_evals))
+        .routes(routes!(audit::get_eval))
+        .routes(routes!(memory::list_memories, memory::remember))
+        .routes(routes!(memory::recall))
+        .routes(routes!(memory::memory_timeline))
+        .routes(routes!(memory::rollback))
+        .routes(routes!(memory::forget))
 }

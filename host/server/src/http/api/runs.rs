@@ -17,7 +17,6 @@ use utoipa::{IntoParams, ToSchema};
 use super::events::{self, wants_events};
 use super::shapes::{Done, PartShape, ReportShape, page_size, timestamp};
 use crate::http::error::answer;
-use crate::http::runs::Noted;
 use crate::http::{
     ApiError, ApiResult, App, Body, Caller, Following, NewRun, Params, Segment, idempotency_key, status_of,
 };
@@ -212,7 +211,7 @@ pub struct RunDetails {
 
 impl RunDetails {
     pub fn of(run: &Run) -> ApiResult<Self> {
-        let dry_run = Noted::of(run).is_some_and(|noted| noted.dry_run);
+        let dry_run = run.start().dry_run;
         Ok(Self { result: run.report()?.into(), prompt: prompt_of(run), started: started(run), dry_run })
     }
 }
@@ -292,7 +291,7 @@ pub async fn list_runs(
         else {
             continue;
         };
-        let (agent, started) = (Noted::of(&run).and_then(|noted| noted.agent), started(&run));
+        let (agent, started) = (run.start().agent.clone(), started(&run));
         let prompt = clip(&prompt_of(&run), MAX_SHOWN).into();
         runs.push(RunSummary {
             run_id,

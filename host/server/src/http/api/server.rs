@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use http::HeaderMap;
 use serde::Serialize;
+use toolcell_core::ceiling::Ceilings;
 use toolcell_core::{Code, Error};
 use utoipa::ToSchema;
 
@@ -19,7 +20,7 @@ pub async fn healthz() -> Json<Done> {
 
 /// Whether it should be sent requests
 ///
-/// 503 while it drains, or cannot read its store.
+/// 503 while it drains, or cannot read its store or a ceiling.
 #[utoipa::path(get, path = "/readyz", tag = "server", responses((status = OK, body = Done)))]
 pub async fn readyz(State(app): State<App>) -> ApiResult<Json<Done>> {
     if app.stopping().is_cancelled() {
@@ -27,6 +28,7 @@ pub async fn readyz(State(app): State<App>) -> ApiResult<Json<Done>> {
     }
     // Anybody can ask, so the cause and its path stay here.
     app.gate().store().head().await.map_err(|_| ApiError::unavailable("the store cannot be read"))?;
+    Ceilings::current().map_err(|_| ApiError::unavailable("a ceiling cannot be read"))?;
     Ok(Json(Done { ok: true }))
 }
 

@@ -3,12 +3,13 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
-use toolcell_core::{Action, Code, Error};
+use toolcell_core::Action;
 use toolcell_gate::Undone;
 use utoipa::ToSchema;
 
 use super::shapes::{DryRun, EffectShape};
-use crate::http::{ApiError, ApiResult, App, Body, Caller, Params, Segment};
+use crate::http::error::crashed;
+use crate::http::{ApiResult, App, Body, Caller, Params, Segment};
 
 #[derive(Serialize, ToSchema)]
 pub struct UndoResult {
@@ -35,14 +36,12 @@ pub async fn undo(
     Body(body): Body<DryRun>,
 ) -> ApiResult<Json<UndoResult>> {
     let (gate, dry_run) = (app.gate(), query.dry_run || body.dry_run);
-    if !dry_run && !caller.approves_own() {
-        let message = format!("`{}` may not approve their own calls, and an undo changes files", caller.id());
-        return Err(ApiError::forbidden(message, "an operator can run `toolcell undo` with the id of each call"));
+    if !dry_run {
+        caller.require_own_approval("an undo is a change too; an operator can run `toolcell undo` with a call's id")?;
     }
     // A commit must not be dropped half-way because its client has left.
     let undone = app.0.work.spawn(async move { gate.undo_as(caller.id(), &id, dry_run).await }).await;
-    let undone =
-        undone.map_err(|_| Error::new(Code::Trap, "the undo failed inside toolcell").hint("please report this"))?;
+    let undone = undone.map_err(|_| crashed("undo"))?;
     let Undone { call_id, effects, not_undone } = undone?;
     Ok(Json(UndoResult { ok: true, call_id, effects, not_undone }))
 }

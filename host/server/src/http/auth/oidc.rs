@@ -10,6 +10,7 @@ use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use parking_lot::Mutex;
 use serde_json::Value;
 use toolcell_core::Identity;
+use toolcell_core::ceiling::Ceilings;
 use toolcell_core::config::server::{Oidc, SecureUrl, is_loopback};
 use toolcell_core::config::{Rate, Span};
 use toolcell_core::text::{clip, one_line};
@@ -177,6 +178,7 @@ async fn get(url: &str) -> Result<Value, String> {
         #[allow(deprecated, reason = "ring is the one provider that this workspace builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let (url, client) = (reqwest::Url::parse(url)?, reqwest::Client::builder());
+        Ceilings::current()?.check_destination("the issuer of [server.oidc]", "GET", &url)?;
         let client = if url.host_str().is_some_and(is_loopback) { client.no_proxy() } else { client };
         let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
         let client = client.redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE).build()?;

@@ -9,6 +9,7 @@ use toolcell_agent::{Event, Owner, Record, Report, Run};
 use toolcell_core::{Code, Error, Result};
 
 use super::{Cursor, Live, RunEvent};
+use crate::http::error::crashed;
 use crate::http::{ApiError, App};
 
 /// How often the store is asked about a run that another process drives.
@@ -125,7 +126,7 @@ impl Following {
             (Some(_), Some(report)) => self.finish(report?),
             // This process did not come to drive it after all.
             (None, Some(_)) => self.live = None,
-            (_, None) => live.log.changed().await.map_err(|_| super::broken())?,
+            (_, None) => live.log.changed().await.map_err(|_| crashed("run"))?,
         }
         Ok(None)
     }

@@ -25,7 +25,9 @@ use tokio_util::sync::CancellationToken;
 use toolcell_agent::{Controls, Report, Run, Sink, Status, Task, Update};
 use toolcell_core::text::clip;
 use toolcell_core::{Approver, Code, Digest, Error, Result, trace};
+use toolcell_runtime::Overrides;
 
+use super::error::crashed;
 use super::{ApiError, ApiResult, App, Caller};
 
 const MAX_KEY: usize = 1024;
@@ -52,16 +54,14 @@ pub struct NewRun {
 /// What the server keeps with a run, under `server` in its metadata.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Noted {
-    pub agent: Option<String>,
-    pub dry_run: bool,
+struct Noted {
     /// Of the request, if it came with a key.
     request: Option<Digest>,
 }
 
 impl Noted {
     /// `None` unless a server started the run.
-    pub fn of(run: &Run) -> Option<Self> {
+    fn of(run: &Run) -> Option<Self> {
         Self::deserialize(run.start().metadata.get("server")?).ok()
     }
 }
@@ -91,7 +91,8 @@ struct Live {
 impl Live {
     /// Waits for its first record, and gives the place before that.
     async fn started(&mut self) -> Result<Cursor> {
-        let log = self.log.wait_for(|log| log.first().is_some() || log.end.is_some()).await.map_err(|_| broken())?;
+        let log =
+            self.log.wait_for(|log| log.first().is_some() || log.end.is_some()).await.map_err(|_| crashed("run"))?;
         match (log.first(), &log.end) {
             (None, Some(Err(error))) => Err(error.clone()),
             (first, _) => Ok(Cursor { records: first.unwrap_or(0), ..Cursor::default() }),
@@ -100,12 +101,8 @@ impl Live {
 
     async fn ended(&mut self) -> Result<Report> {
         let log = self.log.wait_for(|log| log.end.is_some()).await;
-        log.ok().and_then(|log| log.end.clone()).unwrap_or_else(|| Err(broken()))
+        log.ok().and_then(|log| log.end.clone()).unwrap_or_else(|| Err(crashed("run")))
     }
-}
-
-fn broken() -> Error {
-    Error::new(Code::Trap, "the run failed inside toolcell").hint("please report this")
 }
 
 fn taken(id: &str) -> ApiError {
@@ -118,7 +115,7 @@ impl App {
     pub async fn start_run(&self, caller: &Caller, new: NewRun) -> ApiResult<Following> {
         let NewRun { agent, mut task, yes, dry_run, key, approver, sinks } = new;
         let (host, yes) = (self.host(), caller.says_yes(yes)?);
-        let mut noted = Noted { agent, dry_run, request: None };
+        let mut noted = Noted::default();
         let mut _turn = None;
         if let Some(key) = key {
             if !(1..=MAX_KEY).contains(&key.len()) || task.run_id.is_some() {
@@ -126,7 +123,7 @@ impl App {
                 return Err(ApiError::bad(message, "give a key such as a UUID, or an id, but not both"));
             }
             let Task { prompt, session, history, schema, .. } = &task;
-            let request = Digest::of_json(&json!([noted.agent, dry_run, prompt, session, history, schema]));
+            let request = Digest::of_json(&json!([agent, dry_run, prompt, session, history, schema]));
             let owner = caller.owner(host.gate());
             let mut id = Digest::of_parts(&[&owner.project, &owner.caller, &key].map(String::as_bytes)).to_string();
             id.truncate(32);
@@ -137,14 +134,11 @@ impl App {
             (noted.request, task.run_id) = (Some(request), Some(id));
         }
         let id = task.run_id.get_or_insert_with(toolcell_store::new_id).clone();
-        let agent = host.agent(noted.agent.as_deref(), caller.id(), caller.identity())?;
+        let agent = host.agent(agent.as_deref(), caller.id(), caller.identity())?;
         task.metadata = task.metadata.as_object().cloned().unwrap_or_default().into();
         task.metadata["server"] = json!(noted);
         let approver = approver.filter(|_| caller.approves_own());
-        if dry_run {
-            return Err(ApiError::bad("a run cannot be dry", "leave `dry_run` out"));
-        }
-        let controls = Controls { yes, approver, sinks, ..Controls::default() };
+        let controls = Controls { yes, dry_run, approver, sinks, ..Controls::default() };
         let live =
             self.drive(caller, &id, controls, |controls| async move { agent.run(task, controls).await }.boxed())?;
         self.follow_live(caller, &id, live.map_err(|_| taken(&id))?).await
@@ -193,7 +187,9 @@ impl App {
         }
         let controls = Controls { yes, ..Controls::default() };
         let (host, who, run_id) = (self.host(), caller.clone(), id.to_owned());
-        let resume = |controls| async move { host.resume(&run_id, who.id(), who.identity(), controls).await }.boxed();
+        let resume = |controls| {
+            async move { host.resume(&run_id, &Overrides::default(), who.id(), who.identity(), controls).await }.boxed()
+        };
         let (Ok(live) | Err(live)) = self.drive(caller, id, controls, resume)?;
         self.follow_live(caller, id, live).await
     }
@@ -245,7 +241,7 @@ impl App {
         let (app, caller, work) =
             (self.clone(), caller.clone(), AssertUnwindSafe(trace::carried(work(controls))).catch_unwind());
         self.0.work.spawn(async move {
-            let end = work.await.unwrap_or_else(|_| Err(broken()));
+            let end = work.await.unwrap_or_else(|_| Err(crashed("run")));
             end.iter().for_each(|report| app.note_stop(&caller, report));
             // First, so that whoever hears of the end can resume the run or start another.
             app.0.runs.live.lock().remove(&name);

@@ -27,7 +27,11 @@ pub struct Parked {
 impl App {
     /// Answers a question as `caller`. Its run goes on once it has no other, and the flag says whether it did now.
     pub async fn answer_and_resume(&self, caller: &Caller, id: &str, answer: Answer) -> ApiResult<(Approval, bool)> {
-        let approval = self.record_answer(caller, id, answer).await?;
+        let (gate, who) = (self.gate(), caller.answerer());
+        if answer != Answer::No && !caller.approves_own() && gate.approval_for(id, &who).await?.caller == caller.id() {
+            caller.require_own_approval("have somebody with the role `approver` answer")?;
+        }
+        let approval = gate.answer_as(id, answer, &who).await?;
         let Some(run) = &approval.run_id else { return Ok((approval, false)) };
         let owner =
             (approval.caller == caller.id()).then(|| caller.clone()).or_else(|| self.owner_of(&approval.caller, run));
