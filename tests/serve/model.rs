@@ -7,12 +7,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::server::{Response, Server};
-
-/// `[agent]` with `settings`, and the provider of its model.
-pub fn agent(url: &str, settings: &str) -> String {
-    format!("[agent]\nmodel = 'mock/m'\n{settings}\n[providers.mock]\napi = 'openai-chat'\nbase_url = '{url}/v1'\n")
-}
+pub use crate::agent::agent;
+use crate::agent::{calls, says};
+use crate::support::server::Server;
 
 fn chunk(delta: Value, finish: Option<&str>) -> String {
     let usage = finish.map(|_| json!({"prompt_tokens": 10, "completion_tokens": 5}));
@@ -29,17 +26,10 @@ pub fn obedient() -> Server {
         let body: Value = request.body.parse().unwrap();
         let last = body["messages"].as_array().unwrap().last().unwrap();
         let text = last["content"].as_str().or(last["content"][0]["text"].as_str()).unwrap_or_default();
-        let reply = match text.split_once(" {").filter(|_| last["role"] == "user") {
-            Some((name, rest)) => {
-                let function = json!({"name": name, "arguments": format!("{{{rest}")});
-                chunk(
-                    json!({"tool_calls": [{"index": 0, "id": "a", "type": "function", "function": function}]}),
-                    Some("tool_calls"),
-                )
-            }
-            None => chunk(json!({"content": format!("said {text}")}), Some("stop")),
-        };
-        Response::Full(200, vec![("content-type", "text/event-stream".into())], reply)
+        match text.split_once(" {").filter(|_| last["role"] == "user") {
+            Some((name, rest)) => calls(&[("a", name, format!("{{{rest}").parse().unwrap())]),
+            None => says(&format!("said {text}")),
+        }
     })
 }
 
