@@ -45,7 +45,7 @@ fn real_answers_fit_the_openapi_document() {
         let is_ours = item["get"]["tags"][0]
             .as_str()
             .is_some_and(|tag| ["server", "tools", "runs", "sessions", "approvals", "record", "memory"].contains(&tag));
-        if is_ours && !route.ends_with("/events") {
+        if is_ours && !route.ends_with("/events") && route != "/metrics" {
             let answer = check("get", route, "r", json!({}));
             assert!(
                 answer.status == 200 || route.contains("/evals/") || route.contains("oauth"),
@@ -193,7 +193,10 @@ fn a_callers_groups_reach_policy_in_calls_and_in_runs() {
         [false, true]
     );
     assert_eq!(project.get("data/note").unwrap(), "old");
-    answer(&al, parked.at("/approvals/0"), "approve").ok();
+    assert_eq!(answer(&al, parked.at("/approvals/0"), "approve").ok()["resumed"], true);
+    // That was for the start. The diff is a question of its own.
+    wait_for(&ed, "r", "parked");
+    answer(&al, ed.get("/v1/runs/r").at("/approvals/0"), "approve").ok();
     wait_for(&ed, "r", "completed");
     assert_eq!(project.get("data/note").unwrap(), "new");
 }

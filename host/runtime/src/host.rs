@@ -63,6 +63,16 @@ impl Host {
         Self { live: earlier.live.clone(), ..self }
     }
 
+    /// Also hides a secret that the config does not name, such as a token that a server has made. Call it once, on
+    /// a new host.
+    #[must_use]
+    pub fn redacting(self, secret: &str) -> Self {
+        let mut values = crate::project::secret_values(self.gate().project(), self.gate().secrets());
+        values.push(secret.into());
+        let _ = self.shared.redactor.set(Scrubber::new(&values));
+        self
+    }
+
     /// The gate that every call goes through.
     pub fn gate(&self) -> &Gate {
         &self.shared.gate

@@ -16,12 +16,17 @@ pub fn providers(project: &Project) -> Providers {
 
 /// Hides the tools' secrets and the providers' keys.
 pub fn redactor(project: &Project, secrets: &Secrets) -> Scrubber {
+    Scrubber::new(&secret_values(project, secrets))
+}
+
+/// What [`redactor`] hides.
+pub(crate) fn secret_values(project: &Project, secrets: &Secrets) -> Vec<String> {
     let keys =
         secret_variables(&project.config.providers).filter(|name| project.env().get(name).is_some_and(is_real_key));
     let config = &project.config;
     let keys: Vec<_> = keys.map(|name| SecretSource::Env(name.into())).chain(config.server.secrets()).collect();
     let of_tools = config.tools.values().flat_map(|section| &section.secrets).map(|secret| &secret.from);
-    secrets.redactor(of_tools.chain(config.connection_secrets()).chain(&keys))
+    of_tools.chain(config.connection_secrets()).chain(&keys).filter_map(|source| secrets.read(source).ok()).collect()
 }
 
 /// The config's events file. Trust covers the path as it is written, so no link may lead it elsewhere.

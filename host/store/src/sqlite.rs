@@ -19,6 +19,9 @@ use crate::{Database, Durability, Lock, Row, Statement, Value};
 /// How long we wait for another process to finish its write.
 const PATIENCE: Duration = Duration::from_secs(20);
 
+/// How long we wait for another thread to finish its own, which is enough unless it syncs.
+const TURN: Duration = Duration::from_micros(200);
+
 pub struct Sqlite {
     connection: Arc<Mutex<Connection>>,
     file: PathBuf,
@@ -109,7 +112,7 @@ impl Database for Sqlite {
         let mut began = None;
         loop {
             // A write without fsync takes less time than handing it to another thread.
-            let at_once = self.connection.try_lock().filter(|_| durability == Durability::Process);
+            let at_once = (durability == Durability::Process).then(|| self.connection.try_lock_for(TURN)).flatten();
             let result = match at_once.map(|connection| transact(&connection, &batch)) {
                 Some(result) => result,
                 None => {
