@@ -132,6 +132,8 @@ impl Ceilings {
             keywords: _,
             default: _,
             max_handoffs: _,
+            // Its tables are read through the gate, which checks each connection.
+            data: _,
         } = agent;
         self.bound_budget(budget);
         for most in self.iter().map(|ceiling| &ceiling.agent) {
