@@ -5,8 +5,10 @@ mod a2a;
 mod clients;
 #[cfg(feature = "counterparts")]
 mod conformance;
+mod guardrails;
 mod mcp;
 mod openai;
+mod remote;
 mod telemetry;
 
 use serde_json::{Value, json};

@@ -194,7 +194,7 @@ impl Project {
         let in_dotenv = |name: &str| self.dotenv.iter().any(|(known, _)| known == name);
         let secrets = self.config.tools.values().flat_map(|section| &section.secrets);
         let keys = self.config.server.secrets();
-        let keys = keys.iter().chain(self.config.connection_secrets());
+        let keys = keys.iter().chain(self.config.connection_secrets()).chain(self.config.remote_agent_secrets());
         let files = secrets.map(|secret| &secret.from).chain(keys).filter_map(|source| match source {
             SecretSource::File(path) => Some(self.root.join(path)),
             SecretSource::Env(name) if in_dotenv(name) => Some(self.root.join(".env")),

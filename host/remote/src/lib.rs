@@ -1,3 +1,4 @@
 //! Clients for tools and agents that run elsewhere.
 
+pub mod a2a;
 pub mod mcp;

@@ -15,3 +15,4 @@ pub use host::Host;
 pub use memory::{Examples, Remembering};
 pub use overrides::Overrides;
 pub use project::{events_file, providers, redactor};
+pub use remote::check_remote;

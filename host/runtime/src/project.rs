@@ -26,7 +26,12 @@ pub(crate) fn secret_values(project: &Project, secrets: &Secrets) -> Vec<String>
     let config = &project.config;
     let keys: Vec<_> = keys.map(|name| SecretSource::Env(name.into())).chain(config.server.secrets()).collect();
     let of_tools = config.tools.values().flat_map(|section| &section.secrets).map(|secret| &secret.from);
-    of_tools.chain(config.connection_secrets()).chain(&keys).filter_map(|source| secrets.read(source).ok()).collect()
+    of_tools
+        .chain(config.connection_secrets())
+        .chain(config.remote_agent_secrets())
+        .chain(&keys)
+        .filter_map(|source| secrets.read(source).ok())
+        .collect()
 }
 
 /// The config's events file. Trust covers the path as it is written, so no link may lead it elsewhere.

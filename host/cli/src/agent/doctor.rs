@@ -157,6 +157,12 @@ async fn tools(context: &Context, project: &Project, call: bool, findings: &mut 
     }
     findings.warn(policy::doctor::sections(&gate).await);
     super::trees::check(&gate).await.into_iter().for_each(|(name, found)| findings.check(name, found));
+    for (name, agent) in project.config.all_agents() {
+        let Some(link) = &agent.a2a else { continue };
+        let found = toolcell_runtime::check_remote(&gate, name.unwrap_or("agent"), link).await;
+        let key = name.map_or("agent".into(), |name| format!("agents.{name}"));
+        findings.check(key, found.map(|()| format!("a remote agent, not sandboxed, with its card at {}", link.card)));
+    }
     for name in project.config.connections.keys() {
         findings.check(format!("connections.{name}"), crate::data::check(&gate, name, call).await);
     }

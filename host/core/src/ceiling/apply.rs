@@ -112,6 +112,8 @@ impl Ceilings {
             cache: _,
             context: _,
             session: _,
+            // Bounded as a remote server's section is, whenever it is reached.
+            a2a: _,
             // The user's own log, which no tool can read or write.
             events: _,
             // The caller's own memories. What embeds them is checked as a model is.

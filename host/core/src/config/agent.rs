@@ -80,6 +80,8 @@ pub struct AgentConfig {
     pub default: Option<String>,
     /// How often a task may change hands.
     pub max_handoffs: Option<u32>,
+    /// Where a remote agent is.
+    pub a2a: Option<super::A2a>,
 }
 
 impl AgentConfig {
@@ -93,6 +95,7 @@ impl AgentConfig {
         let mut reach: Vec<_> = prompts.collect();
         reach.extend(self.memory.iter().map(super::memory::AgentMemory::reach));
         reach.extend(self.events.iter().map(|file| format!("write events to `{}`", file.display())));
+        reach.extend(self.a2a.iter().map(super::A2a::reach));
         reach.extend(self.own_tools().map(|tool| format!("show its runs to the tool `{tool}`")));
         reach
     }

@@ -1,5 +1,6 @@
 //! `toolcell.toml`.
 
+mod a2a;
 pub mod agent;
 pub mod data;
 pub mod memory;
@@ -20,6 +21,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::DeTable;
 
+pub use a2a::A2a;
 pub use publisher::{Location, Marketplace, Material, Oci, Publisher, RequiredPublishers, Signer};
 pub use secret::{Placement, SecretBinding, SecretSource};
 pub use section::{Approval, PathGlob, Section, Source};
@@ -89,6 +91,7 @@ impl Config {
         remotes.map_err(|(name, error)| config.in_section(&name, error))?;
         config.check_data()?;
         config.check_agents()?;
+        config.check_offered_agents()?;
         for (name, provider) in &mut config.providers {
             let line = text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
             provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{line}")))?;

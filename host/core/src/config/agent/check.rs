@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{AgentConfig, Kind};
 use crate::config::Config;
+use crate::config::server::MAIN_AGENT;
 use crate::text::{clip, nearest, one_line};
 use crate::{Error, Result};
 
@@ -57,6 +58,9 @@ impl AgentConfig {
     pub fn check(&self, children: &[Shape]) -> Result<Shape> {
         self.check_keys()?;
         self.check_children()?;
+        if self.kind == Kind::Remote && self.a2a.is_none() {
+            return refuse("a `remote` agent needs `a2a`".into(), "add `a2a = { url = \"https://…\" }`");
+        }
         self.guardrails.iter().try_for_each(super::GuardrailConfig::check)?;
         if let Some(name) = self.planner.as_deref().filter(|name| !PLANNERS.contains(name) && !name.contains('_')) {
             let hint = match nearest(name, PLANNERS) {
@@ -97,7 +101,8 @@ impl AgentConfig {
         let narrows =
             policy.allow.is_some() || policy.approve.is_some() || policy.deny.len() + policy.confirm.len() > 0;
         let here = [Model, Sequential, Kind::Parallel, Loop, Router, Handoff];
-        let keys: [(&str, bool, &[Kind]); 11] = [
+        let keys: [(&str, bool, &[Kind]); 12] = [
+            ("a2a", self.a2a.is_some(), &[Kind::Remote]),
             ("until", self.until.is_some(), &[Loop]),
             ("max_rounds", self.max_rounds.is_some(), &[Loop]),
             ("answer", self.answer.is_some(), &[Sequential, Loop]),
@@ -172,6 +177,17 @@ impl Config {
             self.check_references(name, agent).map_err(|error| self.in_agent(name, error))?;
         }
         self.all_agents().try_for_each(|(name, agent)| self.shape(name, agent, &mut Vec::new(), &mut shapes).map(drop))
+    }
+
+    /// Those of `server.mcp_agents`, whose tools are named `agent_NAME`.
+    pub(crate) fn check_offered_agents(&self) -> Result<()> {
+        let (offered, place) = (&self.server.mcp_agents, || self.place_of(&["server", "mcp_agents"]));
+        if !offered.is_empty() && self.tools.contains_key("agent") {
+            let error = Error::config("the tools of `mcp_agents` could have the names of those in [tools.agent]");
+            return Err(error.hint("rename that section").at(place()));
+        }
+        let mut named = offered.iter().filter(|name| *name != MAIN_AGENT);
+        named.try_for_each(|name| self.named_agent(name).map(drop).map_err(|error| error.at(place())))
     }
 
     fn check_references(&self, name: Option<&str>, agent: &AgentConfig) -> Result<()> {
