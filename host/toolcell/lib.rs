@@ -67,7 +67,7 @@ pub use toolcell_core::{
     Part, Question, Result, Subject, ToolInfo, Toolbox,
 };
 pub use toolcell_gate::{Answerer, Caller, Compiler, Gate, Home, Project};
-pub use toolcell_runtime::{Host, Overrides};
+pub use toolcell_runtime::{Examples, Host, Overrides, Remembering};
 pub use {toolcell_agent as agent, toolcell_eval as eval, toolcell_memory as memory, toolcell_models as models};
 
 pub use self::builder::Builder;
