@@ -31,7 +31,7 @@
 //! let cell = Toolcell::builder().folder(folder).home(state).tool("fs", fs).open().await?;
 //! assert!(cell.call("fs_read", json!({"path": "docs/a.txt"})).await?.text().contains("hello"));
 //! assert!(cell.call("fs_read", json!({"path": "private.txt"})).await.is_err());
-//! # toolcell::Result::Ok(()) }).unwrap();
+//! # Ok::<(), toolcell::Error>(()) }).unwrap();
 //! ```
 //!
 //! | For | See |
