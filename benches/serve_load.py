@@ -24,7 +24,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,11 +97,12 @@ class Server:
 
 
 @contextmanager
-def started(command: Callable[[str], list[str]], home: Path) -> Iterator[Server]:
+def started(command: list[str], home: Path) -> Iterator[Server]:
+    """Adds a free address to the command."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     env = {"HOME": str(home), "RUST_LOG": "error", "TOOLCELL_TOKEN": TOKEN}
-    process = subprocess.Popen(command(f"127.0.0.1:{port}"), env=env, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([*command, f"127.0.0.1:{port}"], env=env, stdout=subprocess.DEVNULL)
     try:
         yield Server(process, port)
     finally:
@@ -117,7 +118,7 @@ def toolcell(options: argparse.Namespace, model_port: int = 0) -> Iterator[Serve
         agent = f'[agent]\nmodel = "mock/m"\n{model}' if model_port else ""
         config.write_text(f'[tools.bench]\nsource = "{options.component}"\n{agent}')
         command = [str(options.toolcell), "--config", str(config), "serve", "--listen"]
-        with started(lambda address: [*command, address], Path(folder)) as server:
+        with started(command, Path(folder)) as server:
             server.wait_for(rest_call(), TEXT.encode())
             yield server
 
@@ -175,7 +176,7 @@ def calls(options: argparse.Namespace) -> Json:
                 command = [str(options.wassette), "serve", "--streamable-http", "--disable-builtin-tools"]
                 command += ["--component-dir", folder]
                 for name, flags in [("wassette", []), ("wassette_json", ["--json-response", "true"])]:
-                    with started(lambda at, more=flags: [*command, *more, "--bind-address", at], Path(folder)) as peer:
+                    with started([*command, *flags, "--bind-address"], Path(folder)) as peer:
                         figures[name] = measure(peer, mcp_call(peer))
         return figures
 
@@ -213,7 +214,9 @@ class Model:
         try:
             while head := await reader.readuntil(b"\r\n\r\n"):
                 body = await reader.readexactly(int(head.split(b"content-length: ")[1].split(b"\r")[0]))
-                writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
+                writer.write(
+                    b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+                )
                 async for choice in self.deltas(json.loads(body)["messages"]):
                     writer.write(chunk(json.dumps({"choices": [{"index": 0, **choice}]})))
                 writer.write(chunk("[DONE]") + b"0\r\n\r\n")
@@ -293,9 +296,9 @@ def main() -> None:
     options = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    parts = {"calls": calls, "runs": lambda it: asyncio.run(runs(it)), "memory": lambda it: asyncio.run(memory(it))}
-    for part in options.parts or parts:
-        result = parts[part](options)
+    streaming = {"runs": runs, "memory": memory}
+    for part in options.parts or ["calls", *streaming]:
+        result = calls(options) if part == "calls" else asyncio.run(streaming[part](options))
         print(json.dumps({part: result}), flush=True)
         if result.get("lost"):
             raise SystemExit("runs were lost")
