@@ -170,6 +170,11 @@ async fn tools(context: &Context, project: &Project, call: bool, findings: &mut 
 
 fn secrets(project: &Project, home: &Home, findings: &mut Findings) {
     let secrets = home.secrets(project);
+    for (name, key) in &project.config.server.keys {
+        if let toolcell_core::config::server::KeyValue::From(from) = &key.value {
+            findings.check(format!("server.keys.{}", name.0), secrets.check(from).map(|()| format!("{from} is set")));
+        }
+    }
     for (name, section) in project.config.sections() {
         for from in section.secrets.iter().map(|secret| &secret.from) {
             findings.check(format!("tools.{name}"), secrets.check(from).map(|()| format!("{from} is set")));
