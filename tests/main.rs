@@ -15,9 +15,12 @@ mod config;
 mod confirm;
 mod console;
 mod data;
+mod deploy;
 mod distribution;
 mod eval;
 mod files;
+#[cfg(feature = "counterparts")]
+mod fleet;
 mod keys;
 #[cfg(feature = "counterparts")]
 mod languages;

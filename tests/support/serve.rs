@@ -32,7 +32,11 @@ impl Served {
 
     /// Adds `serve` and its flags to the command.
     pub fn from(command: &mut Command) -> Self {
-        let mut child = command.args(["--json", "serve", "--listen", "127.0.0.1:0"]).spawn().unwrap();
+        Self::spawn(command.args(["--json", "serve", "--listen", "127.0.0.1:0"]))
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
         let (log, stderr) = (Arc::<Mutex<String>>::default(), BufReader::new(child.stderr.take().unwrap()));
         let written = log.clone();
         std::thread::spawn(move || {
@@ -52,7 +56,11 @@ impl Served {
 
     /// Sends SIGTERM.
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 }
 

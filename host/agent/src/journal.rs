@@ -53,7 +53,7 @@ impl Record {
 impl Journal {
     pub fn new(store: &Store, lock: Lock, run: i64, seq: u64) -> Self {
         let pending = Mutex::new(Pending { seq, records: Vec::new(), with: Vec::new() });
-        Self { store: store.clone(), run, pending, writing: Default::default(), _lock: lock }
+        Self { store: store.under(&lock), run, pending, writing: Default::default(), _lock: lock }
     }
 
     /// The place of the next event.

@@ -98,6 +98,8 @@ pub enum Command {
     #[command(flatten)]
     Serve(crate::serve::Command),
     #[command(flatten)]
+    Fleet(crate::fleet::Command),
+    #[command(flatten)]
     Policy(crate::policy::Command),
     /// Search, export or verify the record of every call
     #[command(subcommand)]

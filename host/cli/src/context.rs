@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use toolcell_core::config::store::StoreConfig;
 use toolcell_core::text::one_line;
 use toolcell_core::{Approver, Error, Result};
 use toolcell_gate::{Compiler, Gate, Home, Project};
@@ -36,6 +37,7 @@ impl Context {
         std::env::current_dir().map_err(|cause| Error::config(format!("cannot use the current folder: {cause}")))
     }
 
+    /// The state folder's store, which holds trust. A project's may be another: see [`Self::attach`].
     pub fn store(&self) -> Result<Store> {
         if let Some(store) = self.store.get() {
             return Ok(store.clone());
@@ -51,10 +53,30 @@ impl Context {
         }
     }
 
-    /// What the store knows the project by. The record stays readable while the config is broken.
-    pub fn project_id(&self) -> Result<String> {
-        let id = self.config_file()?.and_then(|file| Project::id_of(&file));
-        id.map_or_else(|| self.unchecked_project().map(|project| project.id().into()), Ok)
+    /// The store of a trusted project.
+    pub async fn attach(&self, project: &mut Project) -> Result<Store> {
+        project.attach(&Home::find()?, self.store()?).await
+    }
+
+    /// The project's store, and what that knows the project by. The record on this machine stays readable
+    /// while the config is broken or not trusted.
+    pub async fn record(&self) -> Result<(Store, String)> {
+        match self.unchecked_project() {
+            Ok(project) if project.shares_its_store() => {
+                let mut project = self.project().await?;
+                Ok((self.attach(&mut project).await?, project.id().into()))
+            }
+            Ok(project) => Ok((self.store()?, project.id().into())),
+            Err(error) => {
+                // A broken config that may name a server must not get this machine's record in its place.
+                let is_local = |file: &PathBuf| {
+                    std::env::var_os(StoreConfig::VARIABLE).is_none()
+                        && !std::fs::read(file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains("[store]"))
+                };
+                let id = self.config_file()?.filter(is_local).and_then(|file| Project::id_of(&file));
+                Ok((self.store()?, id.ok_or(error)?))
+            }
+        }
     }
 
     fn config_file(&self) -> Result<Option<PathBuf>> {

@@ -7,6 +7,7 @@ mod context;
 mod data;
 mod distribute;
 mod eval;
+mod fleet;
 mod memory;
 mod output;
 mod policy;
@@ -100,6 +101,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<Exit> {
         Command::Memory(command) => memory::run(context, command).await,
         Command::Policy(command) => policy::run(context, command).await,
         Command::Serve(command) => serve::run(context, command).await,
+        Command::Fleet(command) => fleet::run(context, command).await,
         Command::Call(args) => commands::call::run(context, args).await,
         Command::Tools => commands::tools::list(context).await,
         Command::Pin(args) => commands::pin::run(context, args).await,

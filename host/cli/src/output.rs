@@ -150,6 +150,11 @@ impl Observer for Commentary {
     }
 }
 
+/// A path as one word of a shell command.
+pub fn quoted(path: &std::path::Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

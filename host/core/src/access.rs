@@ -134,6 +134,7 @@ impl Access {
         }
         config.memory.reach().into_iter().for_each(|reach| access.grant(reach));
         config.server.reach(dotenv).iter().for_each(|reach| access.grant(format!("the server may {reach}")));
+        config.store.reach().into_iter().for_each(|reach| access.grant(reach));
         for (name, provider) in &config.providers {
             provider.reach().iter().for_each(|reach| access.grant(format!("provider `{name}` may {reach}")));
         }
@@ -226,7 +227,7 @@ impl Access {
 /// Whether a variable decides where prompts, keys or requests go.
 fn steers_traffic(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    ["URL", "HOST", "BASE", "ENDPOINT", "PROXY"].iter().any(|word| name.ends_with(word))
+    ["URL", "HOST", "BASE", "ENDPOINT", "PROXY", "TOOLCELL_STORE"].iter().any(|word| name.ends_with(word))
 }
 
 #[cfg(test)]

@@ -233,6 +233,10 @@ impl Flight {
             return Ok(None);
         };
         let folder = self.gate.0.home.parked().join(id);
+        // It is on another machine. The yes still holds if a second run makes the same changes.
+        if self.store().is_shared() && !folder.exists() {
+            return Ok(None);
+        }
         match blocking(move || ChangeSet::load(&folder)).await {
             Ok(changes) if self.bound_files(&changes) == question.digest => Ok(Some((changes, result))),
             _ => self.store().withdraw(question.digest).await.map(|()| None),

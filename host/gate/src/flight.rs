@@ -20,6 +20,8 @@ pub struct Flight {
     /// The arguments as JSON.
     pub arguments: Arc<str>,
     pub key: Option<Key>,
+    /// The store under the key's lock, once that is held.
+    pub fenced: std::sync::OnceLock<Store>,
     pub identity: Option<Arc<toolcell_core::Identity>>,
     pub yes: bool,
     pub approver: Option<Arc<dyn Approver>>,
@@ -52,7 +54,7 @@ pub struct Notes {
 
 impl Flight {
     pub fn store(&self) -> &Store {
-        self.gate.store()
+        self.fenced.get().unwrap_or(self.gate.store())
     }
 
     pub fn key_id(&self) -> Option<Digest> {

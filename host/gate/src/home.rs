@@ -65,7 +65,7 @@ impl Home {
 
     /// Stored secrets belong to a project, so that another's config cannot ask for them by name.
     pub fn secrets(&self, project: &Project) -> Secrets {
-        let folder = self.state.join("secrets").join(Digest::of(project.id()).to_string());
+        let folder = self.state.join("secrets").join(Digest::of(project.root().display().to_string()).to_string());
         Secrets::new(project.env().clone(), project.root(), &folder)
     }
 

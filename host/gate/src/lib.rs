@@ -26,6 +26,7 @@ mod reload;
 mod remote;
 mod requests;
 mod restraint;
+mod storage;
 mod undo;
 mod workers;
 
@@ -77,7 +78,10 @@ struct Shared {
 
 impl Gate {
     /// Finishes or reverts any commit that a crash cut short. Components load when first needed.
-    pub async fn open(project: Project, home: Home, store: Store, compiler: Compiler) -> Result<Self> {
+    ///
+    /// `store` is the state folder's. One that the config names takes its place.
+    pub async fn open(mut project: Project, home: Home, store: Store, compiler: Compiler) -> Result<Self> {
+        let store = project.attach(&home, store).await?;
         let (sandbox, network) = (home.sandbox(compiler)?, Network::new(project.env()));
         let gate = Self::from_parts(project, home, store, sandbox, network)?;
         gate.recover_or_warn().await;
@@ -118,7 +122,8 @@ impl Gate {
     }
 
     /// Another gate, with which this one shares its cells and its room for calls.
-    fn with(&self, project: Project, network: Network, sections: catalog::Sections) -> Result<Self> {
+    fn with(&self, mut project: Project, network: Network, sections: catalog::Sections) -> Result<Self> {
+        project.stay_with(self.project())?;
         let Shared { home, store, sandbox, room, .. } = &*self.0;
         Self::assemble(project, home.clone(), store.clone(), sandbox.clone(), network, sections, room.clone())
     }

@@ -57,6 +57,11 @@ impl Gate {
             let all = self.store().in_doubt(self.project().id()).await?;
             Ok(all.into_iter().filter(|request| request.call_id == call_id).collect())
         };
+        if self.store().is_shared()
+            && self.resolve_commit(call_id, !matches!(resolution, Resolution::NotHappened)).await?
+        {
+            return Ok(vec![]);
+        }
         // No retry may be running on the journal while it changes.
         let _key = match doubted().await?.first() {
             Some(request) => Some(self.store().lock_key(request.slot.owner).await?),

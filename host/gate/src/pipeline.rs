@@ -19,6 +19,7 @@ use toolcell_store::keys::{self, Seen, Success};
 use toolcell_store::{Lock, Store, new_id};
 
 use crate::catalog::Tool;
+use crate::commit::take_turn;
 use crate::flight::{Flight, Key, unless_stopped};
 use crate::provider::Bound;
 use crate::{Gate, workers};
@@ -82,6 +83,7 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
                 approver: call.approver,
                 observer: call.observer,
                 stop,
+                fenced: Default::default(),
                 denials: Default::default(),
                 notes: Default::default(),
             });
@@ -99,11 +101,17 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
 
     let recorded = match &done {
         Ok(Done::Committed(_)) => Ok(()),
-        done => record(gate.store(), &mut entry, done, &outcome, key, &arguments, began).await,
+        done => {
+            // Only a success is stored under the key. A failure is recorded even if the key has been lost.
+            let fenced = key_lock.as_ref().filter(|_| done.is_ok()).map(|lock| gate.store().under(lock));
+            record(fenced.as_ref().unwrap_or(gate.store()), &mut entry, done, &outcome, key, &arguments, began).await
+        }
     };
     crash_point();
     drop(key_lock);
     (outcome.call_id, outcome.replayed, outcome.cached) = (entry.call_id, entry.replayed, entry.cached);
+    // A doubt says more than that the store failed too.
+    let recorded = if done.as_ref().is_err_and(|error| error.code == Code::InDoubt) { Ok(()) } else { recorded };
     outcome.result = recorded.and(done).map(|done| {
         let (Done::Ran(result) | Done::Committed(result) | Done::Cached(result) | Done::Replayed { result, .. }) = done;
         (outcome.denied, outcome.effects) = (result.denied, result.effects);
@@ -202,7 +210,8 @@ impl Flight {
     async fn fly(self: &Arc<Self>, invocation: &Bound, lock: &mut Option<Lock>, began: Instant) -> Result<Done> {
         let mut attempts = 0;
         if let Some(key) = &self.key {
-            *lock = Some(self.unless_stopped(self.store().lock_key(key.id)).boxed().await?);
+            let lock = lock.insert(self.unless_stopped(self.store().lock_key(key.id)).boxed().await?);
+            self.fenced.get_or_init(|| self.gate.store().under(lock));
             match self.seen(key).boxed().await? {
                 Ok(done) => return Ok(done),
                 Err(earlier) => attempts = earlier,
@@ -265,6 +274,7 @@ impl Flight {
         if matches!(seen, Seen::Tried(_)) {
             // The last owner may have died in its commit, which then counts as its success.
             self.gate.recover().await?;
+            self.gate.refuse_open_commit(key.id).await?;
             seen = self.store().seen(key.id, key.request).await?;
         }
         match seen {
@@ -351,7 +361,7 @@ impl Flight {
             ..self.entry.clone()
         };
         let intent = Intent { entry, key: self.key_id(), result, undoes: vec![] };
-        let turn = self.unless_stopped(self.gate.turn_to_commit()).await?;
+        let turn = self.unless_stopped(take_turn(&self.gate.0.home, self.store())).await?;
         self.gate.commit(&turn, changes, &intent, Some(&self.arguments)).await?;
         Ok(Done::Committed(intent.result))
     }

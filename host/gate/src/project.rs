@@ -31,7 +31,7 @@ tools.time = { source = "builtin:time" }
 #[derive(Clone, Debug)]
 pub struct Project {
     root: PathBuf,
-    id: String,
+    pub(crate) id: String,
     file: Option<PathBuf>,
     /// Changes count only before the project is given to a gate.
     pub config: Config,
@@ -189,22 +189,31 @@ impl Project {
         store.distrust(&self.trust_name()).await
     }
 
-    /// The files that no grant reveals: the config, the agent's events, and wherever secrets and keys come from.
-    pub(crate) fn private(&self) -> Vec<PathBuf> {
+    /// The files that secrets and keys come from.
+    pub fn secret_files(&self) -> Vec<PathBuf> {
         let in_dotenv = |name: &str| self.dotenv.iter().any(|(known, _)| known == name);
         let secrets = self.config.tools.values().flat_map(|section| &section.secrets);
         let keys = self.config.server.secrets();
-        let keys = keys.iter().chain(self.config.connection_secrets()).chain(self.config.remote_agent_secrets());
+        let keys = keys
+            .iter()
+            .chain(self.config.connection_secrets())
+            .chain(self.config.store.secrets())
+            .chain(self.config.remote_agent_secrets());
         let files = secrets.map(|secret| &secret.from).chain(keys).filter_map(|source| match source {
             SecretSource::File(path) => Some(self.root.join(path)),
             SecretSource::Env(name) if in_dotenv(name) => Some(self.root.join(".env")),
             _ => None,
         });
-        let has_keys = self.dotenv.iter().any(|(name, _)| name.ends_with("_API_KEY"))
+        let has_keys = self.dotenv.iter().any(|(name, _)| name.ends_with("_API_KEY") || name == "TOOLCELL_STORE")
             || secret_variables(&self.config.providers).any(in_dotenv);
+        files.chain(has_keys.then(|| self.root.join(".env"))).collect()
+    }
+
+    /// The files that no grant reveals: the config, the agent's events, and wherever secrets and keys come from.
+    pub(crate) fn private(&self) -> Vec<PathBuf> {
         let events = self.config.agent.events.iter().map(|file| self.root.join(file));
         let own = self.file.iter().chain(&self.hidden).cloned().chain(events).chain(self.database_files());
-        files.chain(has_keys.then(|| self.root.join(".env"))).chain(own).collect()
+        own.chain(self.secret_files()).collect()
     }
 
     /// The files that no tool may write, since the host runs them: components, the manifests beside them, and keys.

@@ -67,7 +67,7 @@ impl Gate {
     /// `project` is trusted as it stands; with `needs_trust`, later versions are checked. A component that has
     /// not been built yet is no error here: its tools appear with it.
     pub async fn follow(
-        project: Project,
+        mut project: Project,
         home: Home,
         store: Store,
         compiler: Compiler,
@@ -75,6 +75,7 @@ impl Gate {
     ) -> Result<watch::Receiver<Self>> {
         let (sections, sandbox) = (Sections::following(&project, None)?, home.sandbox(compiler)?);
         let (network, trust) = (Network::new(project.env()), needs_trust.then(|| store.clone()));
+        let store = project.attach(&home, store).await?;
         let gate = Self::assemble(project.clone(), home, store, sandbox, network, sections, Self::room())?;
         gate.recover_or_warn().await;
         let (gates, receiver) = watch::channel(gate);

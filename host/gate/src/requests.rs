@@ -278,9 +278,11 @@ impl Attempt {
                 let room = flight.tool.granted.section.disk.0.saturating_sub(writes.bytes);
                 let (response, fatal) = whole(response, deadline, room).await;
                 writes.bytes += response.body.len() as u64;
-                store
-                    .apply(vec![journal::answer(slot, &response)?, Store::outdate_cache(&flight.entry.project)])
-                    .await?;
+                let answer = vec![journal::answer(slot, &response)?, Store::outdate_cache(&flight.entry.project)];
+                if let Err(error) = store.apply(answer).await {
+                    let message = format!("{} was answered, but {}", describe(&method, &url), error.message);
+                    return Err(writes.doubt.insert(in_doubt(message, &flight.entry.call_id)).clone());
+                }
                 crash_point();
                 writes.taken.push(slot.n);
                 return fatal.map_or(Ok(Ok(for_guest(response))), Err);

@@ -59,6 +59,10 @@ impl Gate {
         });
         let undoes: Vec<_> = commits.into_iter().filter(|commit| !commit.undone).map(|commit| commit.call_id).collect();
         let folders: Vec<_> = undoes.iter().map(|call_id| self.0.home.undo().join(call_id)).collect();
+        if store.is_shared() && !folders.iter().all(|folder| folder.exists()) {
+            return Err(Error::new(Code::NotFound, format!("`{shown}` changed files on another machine"))
+                .hint("undo it there, since that machine has the undo data"));
+        }
         let load = move || folders.iter().map(|folder| Commit::load(folder)).collect::<Result<Vec<_>>>();
         let changes = blocking(move || files::undo(&load()?)).await?;
         let mut undone = Undone {

@@ -28,6 +28,7 @@ pub(crate) fn secret_values(project: &Project, secrets: &Secrets) -> Vec<String>
     let of_tools = config.tools.values().flat_map(|section| &section.secrets).map(|secret| &secret.from);
     of_tools
         .chain(config.connection_secrets())
+        .chain(config.store.secrets())
         .chain(config.remote_agent_secrets())
         .chain(&keys)
         .filter_map(|source| secrets.read(source).ok())

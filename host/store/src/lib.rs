@@ -39,6 +39,8 @@ pub struct Store {
     db: Arc<dyn Database>,
     /// The same, without any [fence](Self::under).
     whole: Arc<dyn Database>,
+    /// The state folder's, which is another only beside a shared store.
+    local: Arc<dyn Database>,
     /// Whether a task is about to empty the inbox.
     chaining: Arc<AtomicBool>,
     /// The end of the audit chain as last seen. Another process may have moved it since.
@@ -52,7 +54,17 @@ impl Store {
     }
 
     fn on(db: Arc<dyn Database>) -> Self {
-        Self { whole: db.clone(), db, head: Arc::default(), chaining: Arc::default() }
+        Self { whole: db.clone(), local: db.clone(), db, head: Arc::default(), chaining: Arc::default() }
+    }
+
+    /// This shared store, with `local` for what belongs to one machine: trust, and the marketplaces' indexes.
+    #[must_use]
+    pub fn beside(self, local: &Self) -> Self {
+        Self { local: local.local.clone(), ..self }
+    }
+
+    fn local(&self) -> Self {
+        Self { db: self.local.clone(), ..self.clone() }
     }
 
     /// Whether it is on a server, and so other machines may be using it.

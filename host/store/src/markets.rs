@@ -30,7 +30,7 @@ impl Store {
     pub async fn index_head(&self, Place { signer, location }: &Place) -> Result<Option<(i64, Digest)>> {
         let head =
             sql!("SELECT serial, digest FROM market_indexes WHERE signer = $1 AND location = $2", signer, location);
-        self.query_one(head).await?.map(|row| Ok((row.int(0)?, row.digest(1)?))).transpose()
+        self.local().query_one(head).await?.map(|row| Ok((row.int(0)?, row.digest(1)?))).transpose()
     }
 
     /// The index that was last accepted from a marketplace.
@@ -40,7 +40,7 @@ impl Store {
             signer,
             location
         );
-        let Some(row) = self.query_one(whole).await? else { return Ok(None) };
+        let Some(row) = self.local().query_one(whole).await? else { return Ok(None) };
         let (index, signature) = (row.blob(2)?.into(), row.blob(3)?.into());
         Ok(Some(StoredIndex { serial: row.int(0)?, digest: row.digest(1)?, index, signature }))
     }
@@ -60,18 +60,18 @@ impl Store {
         let revocations = revoked.into_iter().map(|(digest, reason)| {
             sql!("INSERT INTO revocations VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", &place.signer, digest, reason)
         });
-        self.apply([newer.guard()].into_iter().chain(revocations).collect()).await.map(drop)
+        self.local().apply([newer.guard()].into_iter().chain(revocations).collect()).await.map(drop)
     }
 
     /// Why `signer` revoked `digest`, if it did.
     pub async fn revocation(&self, signer: &str, digest: Digest) -> Result<Option<String>> {
         let reason = sql!("SELECT reason FROM revocations WHERE signer = $1 AND digest = $2", signer, digest);
-        self.query_one(reason).await?.map(|row| row.text(0).map(Into::into)).transpose()
+        self.local().query_one(reason).await?.map(|row| row.text(0).map(Into::into)).transpose()
     }
 
     /// The serial of every stored index. They change whenever a revocation arrives.
     pub async fn index_serials(&self) -> Result<Vec<i64>> {
-        let rows = self.query(sql!("SELECT serial FROM market_indexes ORDER BY signer, location")).await?;
+        let rows = self.local().query(sql!("SELECT serial FROM market_indexes ORDER BY signer, location")).await?;
         rows.iter().map(|row| row.int(0)).collect()
     }
 }

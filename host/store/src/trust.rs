@@ -9,7 +9,8 @@ use crate::{Store, json};
 impl Store {
     /// What the config at this path is trusted with.
     pub async fn trusted(&self, config: &str) -> Result<Option<Access>> {
-        self.query_one(sql!("SELECT access FROM trust WHERE config = $1", config))
+        self.local()
+            .query_one(sql!("SELECT access FROM trust WHERE config = $1", config))
             .await?
             .map(|row| row.json(0))
             .transpose()
@@ -22,11 +23,11 @@ impl Store {
             config,
             json(access)?
         );
-        self.apply(vec![upsert]).await.map(drop)
+        self.local().apply(vec![upsert]).await.map(drop)
     }
 
     /// Withdraws trust from the config at this path.
     pub async fn distrust(&self, config: &str) -> Result<()> {
-        self.apply(vec![sql!("DELETE FROM trust WHERE config = $1", config)]).await.map(drop)
+        self.local().apply(vec![sql!("DELETE FROM trust WHERE config = $1", config)]).await.map(drop)
     }
 }

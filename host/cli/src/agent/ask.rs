@@ -70,14 +70,19 @@ pub async fn ask(context: &Context, args: Args) -> Result<Exit> {
 }
 
 pub async fn resume(context: &Context, ResumeArgs { id, mut options }: ResumeArgs) -> Result<Exit> {
-    let (store, here) = (context.store()?, Project::without_config(&context.folder()?)?);
-    let configured = if options.standalone { here.clone() } else { context.unchecked_project()? };
-    let (run, home) = match Run::open(&store, &setup::owner(configured.id()), &id).await {
+    let here = Project::without_config(&context.folder()?)?;
+    let alone = async || {
+        let mut project = here.clone();
+        context.attach(&mut project).await.map(|store| (store, String::from(project.id())))
+    };
+    let open = async |(store, project): (_, String)| Run::open(&store, &setup::owner(&project), &id).await;
+    let place = if options.standalone { alone().await? } else { context.record().await? };
+    let (run, home) = match open(place).await {
         // A standalone run belongs to its folder, whatever config lies above it.
         Err(error) if error.code == Code::NotFound => {
-            (Run::open(&store, &setup::owner(here.id()), &id).await.ok().filter(is_standalone).ok_or(error)?, here)
+            (open(alone().await?).await.ok().filter(is_standalone).ok_or(error)?, here.clone())
         }
-        found => (found?, configured),
+        found => (found?, if options.standalone { here.clone() } else { context.unchecked_project()? }),
     };
     let console = Console::new(context, options.quiet, run.start().schema.is_some());
     let report = run.report()?;

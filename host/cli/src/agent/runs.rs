@@ -33,12 +33,12 @@ pub enum Command {
 const USUAL_LIMIT: u32 = 20;
 
 pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit> {
-    let project = setup::project(context, args.standalone).await?;
-    let (store, owner) = (context.store()?, setup::owner(project.id()));
+    let mut project = setup::project(context, args.standalone).await?;
+    let (store, owner) = (context.attach(&mut project).await?, setup::owner(project.id()));
     match args.command.unwrap_or(Command::List { limit: USUAL_LIMIT }) {
         Command::List { limit } => list(context, &store, &owner, limit).await,
         Command::Show { id, requests } => {
-            trace::show(context, &project, &Run::open(&store, &owner, &id).await?, requests).await
+            trace::show(context, &store, &project, &Run::open(&store, &owner, &id).await?, requests).await
         }
         Command::Delete { id } => {
             Run::delete(&store, &owner, &id).await?;

@@ -27,8 +27,8 @@ pub enum Command {
 }
 
 pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit> {
-    let project = setup::project(context, args.standalone).await?;
-    let (store, owner) = (context.store()?, setup::owner(project.id()));
+    let mut project = setup::project(context, args.standalone).await?;
+    let (store, owner) = (context.attach(&mut project).await?, setup::owner(project.id()));
     let runs_of = async |name: &str| match store.session_runs(&owner, name).await? {
         runs if runs.is_empty() => {
             Err(Error::new(Code::NotFound, format!("this project has no session `{}`", clip(name, 200)))

@@ -14,6 +14,7 @@ pub use toolcell_runtime::{events_file, providers};
 
 use super::console::Console;
 use crate::context::Context;
+use crate::output::quoted;
 
 /// The flags of every command that drives a run.
 #[derive(Clone, clap::Args)]
@@ -118,7 +119,6 @@ pub fn redactor(project: &Project) -> Result<Scrubber> {
 
 /// The command that goes on with a run, with the flag that finds its project again.
 pub fn resume_command(context: &Context, run_id: &str) -> String {
-    let quoted = |path: &PathBuf| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
     let folder = context.globals.directory.iter().map(|folder| format!(" -C {}", quoted(folder)));
     let config = context.globals.config.iter().map(|file| format!(" --config {}", quoted(file)));
     let ceilings = crate::policy::added_ceilings().into_iter().map(|file| format!(" --ceiling {}", quoted(&file)));

@@ -14,8 +14,14 @@ use crate::Exit;
 use crate::context::Context;
 use crate::output::{BOLD, DIM, json_text, print, print_data, timestamp};
 
-pub async fn show(context: &Context, project: &Project, run: &Run, requests: bool) -> Result<Exit> {
-    let (store, report) = (context.store()?, run.report()?);
+pub async fn show(
+    context: &Context,
+    store: &toolcell_store::Store,
+    project: &Project,
+    run: &Run,
+    requests: bool,
+) -> Result<Exit> {
+    let report = run.report()?;
     // The journal was redacted as it was written, but a secret may have been configured since.
     let (redactor, providers) = (setup::redactor(project)?, setup::providers(project));
     let safe_json = |mut value: Value| {
@@ -37,7 +43,7 @@ pub async fn show(context: &Context, project: &Project, run: &Run, requests: boo
             let lead = std::mem::take(&mut before) + std::mem::replace(&mut comma, ",");
             print_data(&(lead + &safe_json(fields)?))
         };
-        run.replay(&store, visit).await?;
+        run.replay(store, visit).await?;
         return print_data(&(before + "]}\n")).map(|()| Exit::Success);
     }
 
@@ -58,7 +64,7 @@ pub async fn show(context: &Context, project: &Project, run: &Run, requests: boo
             redactor.text(&details)
         ))
     };
-    run.replay(&store, visit).await?;
+    run.replay(store, visit).await?;
     print(&totals(&[report])).map(|()| Exit::Success)
 }
 

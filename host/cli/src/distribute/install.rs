@@ -26,7 +26,7 @@ pub async fn install(context: &Context, network: Network) -> Result<Exit> {
 /// The folder is made anew, so that it holds what the lock names and nothing else.
 pub async fn vendor(context: &Context, network: Network) -> Result<Exit> {
     let session = Session::open(context, network).await?;
-    let (root, markets) = (session.project.root(), session.markets().await?);
+    let root = session.project.root();
     if session.project.config.artifacts().next().is_none() {
         return Err(Error::config("no tool comes from a registry, so there is nothing to vendor")
             .hint("`toolcell add` adds one"));
@@ -35,11 +35,7 @@ pub async fn vendor(context: &Context, network: Network) -> Result<Exit> {
     let failed = |cause| Error::storage(format_args!("write {}", folder.display()), cause).hint("check the folder");
     let scratch = tempfile::Builder::new().prefix(".toolcell-").tempdir_in(root).map_err(failed)?;
     let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
-    // A checkout that changed line endings would change digests.
-    files::write(&new.join(".gitattributes"), b"* -text\n")?;
-    markets.iter().try_for_each(|market| market.vendor(&new))?;
-    let fetched = crate::context::on_interrupt().run_until_cancelled_owned(fetch_all(&session, Some(&new))).await;
-    fetched.ok_or_else(|| Error::new(toolcell_core::Code::Cancelled, "it was interrupted").hint("run it again"))??;
+    fill(&session, &new).await?;
     if folder.symlink_metadata().is_ok() {
         fs::rename(&folder, &old).map_err(failed)?;
     }
@@ -48,6 +44,21 @@ pub async fn vendor(context: &Context, network: Network) -> Result<Exit> {
     context.output.success(json!({"folder": folder, "vendored": tools}), || {
         format!("Copied {} into {}. The project now runs with no network.", names(&tools), one_line(&folder))
     })
+}
+
+/// Vendors into a new folder outside the project.
+pub async fn vendor_into(context: &Context, folder: &Path) -> Result<()> {
+    let session = Session::open(context, Network::default()).await?;
+    fill(&session, folder).await?;
+    load_all(&session).await.map(drop)
+}
+
+async fn fill(session: &Session, folder: &Path) -> Result<()> {
+    // A checkout that changed line endings would change digests.
+    files::write(&folder.join(".gitattributes"), b"* -text\n")?;
+    session.markets().await?.iter().try_for_each(|market| market.vendor(folder))?;
+    let fetched = crate::context::on_interrupt().run_until_cancelled_owned(fetch_all(session, Some(folder))).await;
+    fetched.ok_or_else(|| Error::new(toolcell_core::Code::Cancelled, "it was interrupted").hint("run it again"))?
 }
 
 /// Fetches each pinned digest, never its tag, into the cache and into `vendor`.

@@ -12,6 +12,7 @@ mod search;
 mod session;
 mod update;
 
+pub use install::vendor_into;
 pub use session::diagnose;
 use toolcell_core::Result;
 

@@ -18,7 +18,7 @@ use toolcell_store::Store;
 use crate::context::{Context, compiler};
 use crate::output::{YELLOW, note};
 
-#[derive(clap::Args, Clone, Copy)]
+#[derive(clap::Args, Clone, Copy, Default)]
 pub struct Network {
     /// Use HTTP without TLS, also beyond this machine
     #[arg(long)]

@@ -45,7 +45,8 @@ struct Place {
 }
 
 pub async fn run(context: &Context, Command::Memory(Args { caller, action }): Command) -> Result<Exit> {
-    let (project, home, store) = (context.project().await?, Home::find()?, context.store()?);
+    let (mut project, home) = (context.project().await?, Home::find()?);
+    let store = context.attach(&mut project).await?;
     // A commit that a crash cut short may hold memories. Whatever stops it must not stop reading them.
     if let Err(error) = toolcell_gate::recover(&home, &store).await {
         tracing::warn!("{}", toolcell_core::text::harmless(&error.to_string()));

@@ -223,6 +223,8 @@ const _: fn(&Config) = |config| {
         lock: _,
         // It deletes payloads, never records.
         retention: _,
+        // Checked when it is opened, by `check_database`.
+        store: _,
         text: _,
         file: _,
     } = config;

@@ -12,6 +12,7 @@ pub mod report;
 mod secret;
 mod section;
 pub mod server;
+pub mod store;
 mod units;
 
 use std::collections::BTreeMap;
@@ -40,6 +41,7 @@ pub struct Config {
     pub tools: BTreeMap<String, Section>,
     pub connections: BTreeMap<String, data::Connection>,
     pub retention: Retention,
+    pub store: store::StoreConfig,
     pub server: server::ServerConfig,
     pub agent: agent::AgentConfig,
     pub agents: BTreeMap<String, agent::AgentConfig>,
@@ -92,6 +94,7 @@ impl Config {
         config.check_data()?;
         config.check_agents()?;
         config.check_offered_agents()?;
+        config.store.check().map_err(|error| error.at(format_args!("{}: [store]", config.place_of(&["store"]))))?;
         for (name, provider) in &mut config.providers {
             let line = text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
             provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{line}")))?;

@@ -151,7 +151,9 @@ impl<'a> Call<'a> {
         };
         self.note(Some(200));
         let response = journal::Response { status: 200, body: json!(result).to_string().into(), ..Default::default() };
-        store.apply(vec![journal::answer(slot, &response)?, outdate()]).await?;
+        store.apply(vec![journal::answer(slot, &response)?, outdate()]).await.map_err(|error| {
+            in_doubt(format!("`{}` was answered, but {}", flight.entry.tool, error.message), &flight.entry.call_id)
+        })?;
         crash_point();
         result
     }

@@ -74,18 +74,18 @@ pub struct Selection {
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<Exit> {
-    let store = context.store()?;
+    let (store, project) = context.record().await?;
     // A commit that a crash cut short has no record until it is ended.
     if let Err(error) = toolcell_gate::recover(&toolcell_gate::Home::find()?, &store).await {
         tracing::warn!("{}", harmless(&error.to_string()));
     }
     let fields = |head: Head| json!({"records": head.seq, "head": head.hash});
     match command {
-        Command::List(selection) => list(context, &store, &selection).await,
-        Command::Export { selection, output: Some(file) } => export(context, &store, &selection, &file).await,
+        Command::List(selection) => list(context, &store, &project, &selection).await,
+        Command::Export { selection, output: Some(file) } => export(context, &store, &project, &selection, &file).await,
         Command::Export { selection, output: None } => {
             let format = selection.format.or((!context.output.json).then_some(Format::Jsonl));
-            list(context, &store, &Selection { format, ..selection }).await
+            list(context, &store, &project, &Selection { format, ..selection }).await
         }
         Command::Head => {
             let head = store.verify().await?;
@@ -118,7 +118,7 @@ fn anchor(given: &str) -> Result<Anchor> {
 }
 
 impl Selection {
-    fn filter(&self, context: &Context) -> Result<Filter> {
+    fn filter(&self, project: &str) -> Result<Filter> {
         let moment = |text: &Option<String>| text.as_deref().map(|text| time::parse(text, now())).transpose();
         let (since, until) = (moment(&self.since)?.map(|it| it.start), moment(&self.until)?.map(|it| it.end));
         if since.zip(until).is_some_and(|(since, until)| since >= until) {
@@ -138,7 +138,7 @@ impl Selection {
                 .hint("give `ok`, `failed`, or an error code such as `denied`, `unconfirmed` or `timeout`")),
         });
         Ok(Filter {
-            project: (!self.all).then(|| context.project_id()).transpose()?,
+            project: (!self.all).then(|| project.into()),
             tool: tool.transpose()?,
             caller: self.caller.clone(),
             outcome: outcome.transpose()?,
@@ -178,8 +178,8 @@ async fn each_page(
     Ok(count)
 }
 
-async fn list(context: &Context, store: &Store, selection: &Selection) -> Result<Exit> {
-    let (filter, limit) = (selection.filter(context)?, selection.limit);
+async fn list(context: &Context, store: &Store, project: &str, selection: &Selection) -> Result<Exit> {
+    let (filter, limit) = (selection.filter(project)?, selection.limit);
     if let Some(format) = selection.format {
         print_data(&format.header()?)?;
         each_page(store, &filter, limit, |records| print_data(&format.rows(&records)?)).await?;
@@ -207,10 +207,10 @@ async fn list(context: &Context, store: &Store, selection: &Selection) -> Result
 }
 
 /// The file appears whole or not at all, and only its owner can read it, since it holds arguments.
-async fn export(context: &Context, store: &Store, selection: &Selection, file: &Path) -> Result<Exit> {
+async fn export(context: &Context, store: &Store, project: &str, selection: &Selection, file: &Path) -> Result<Exit> {
     let is_csv = file.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv"));
     let (filter, format) =
-        (selection.filter(context)?, selection.format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl }));
+        (selection.filter(project)?, selection.format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl }));
     let unwritable = |cause: std::io::Error| {
         Error::config(format!("cannot write {}: {cause}", file.display())).hint("check `--output`")
     };

@@ -1,0 +1,3 @@
+command: [sh, start]
+env:@LIST@
+@each   - {name: "@VARIABLE@", valueFrom: "@RESOURCE@"}
