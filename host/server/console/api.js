@@ -96,7 +96,7 @@ export const pause = (ms, signal) =>
 async function* events(response) {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
-  for (let chunk; (chunk = (await reader?.read().catch(() => null))?.value) !== undefined; ) {
+  for (let chunk; (chunk = (await reader?.read().catch(() => null))?.value) !== undefined;) {
     unread += chunk;
     // Only the new text is searched, so that one large event costs no more than its size.
     if (!chunk.includes("\n")) continue;

@@ -35,6 +35,9 @@ export const json = (value) => JSON.stringify(value, null, 2);
 export function time(moment) {
   const date = new Date(moment);
   const isToday = date.toDateString() === new Date().toDateString();
-  const shown = date.toLocaleString([], isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  const shown = date.toLocaleString(
+    [],
+    isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" },
+  );
   return h("time", { datetime: date.toISOString(), title: date.toISOString() }, shown);
 }

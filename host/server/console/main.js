@@ -39,7 +39,9 @@ const links = PAGES.map(([title, page, icon]) => {
 });
 
 function themePicker() {
-  const options = ["System", "Light", "Dark"].map((name) => h("option", { value: name.toLowerCase() }, `${name} theme`));
+  const options = ["System", "Light", "Dark"].map((name) =>
+    h("option", { value: name.toLowerCase() }, `${name} theme`),
+  );
   const picker = h("select", { "aria-label": "Theme" }, options);
   const apply = () => (document.documentElement.dataset.theme = picker.value);
   picker.value = localStorage.getItem(THEME) ?? "system";
@@ -56,7 +58,11 @@ async function whoAmI() {
   /** @type {Api.Me} */
   const me = await get("/v1/me");
   fill(project, me.project);
-  fill(account, h("span", { title: `toolcell ${me.version}` }, me.user), hasToken() && button("Sign out", signOut, "quiet"));
+  fill(
+    account,
+    h("span", { title: `toolcell ${me.version}` }, me.user),
+    hasToken() && button("Sign out", signOut, "quiet"),
+  );
   poll();
   return me;
 }
@@ -67,7 +73,10 @@ async function draw() {
   const { signal } = (visit = new AbortController());
   const [, name = "", id = "", query] = /^#\/([^/?]*)\/?([^?]*)\??(.*)/.exec(location.hash) ?? [];
   const index = PAGES.findIndex(([title]) => title.toLowerCase() === (name || "chat"));
-  const [title, page] = PAGES[index] ?? ["Not found", async () => empty("There is no such page", "Pick one from the menu.")];
+  const [title, page] = PAGES[index] ?? [
+    "Not found",
+    async () => empty("There is no such page", "Pick one from the menu."),
+  ];
   links.forEach((link, at) => (link.ariaCurrent = at === index ? "page" : null));
   document.title = `${title} · toolcell`;
   // A page that comes at once does not flash.
@@ -79,7 +88,11 @@ async function draw() {
     drawn = await page({ id: decodeURIComponent(id), query: new URLSearchParams(query), signal, me });
   } catch (error) {
     const again = button("Try again", refresh);
-    drawn = [h("h1", "", title), problem(error), h("div", "actions", again, h("a", { href: href(name) }, "Start over"))];
+    drawn = [
+      h("h1", "", title),
+      problem(error),
+      h("div", "actions", again, h("a", { href: href(name) }, "Start over")),
+    ];
   }
   clearTimeout(slow);
   if (signal.aborted) return;
@@ -98,7 +111,12 @@ add(
   h(
     "aside",
     "",
-    h("div", "brand", h("img", { src: "/console/icon.svg", alt: "" }), h("div", "", h("strong", "", "toolcell"), project)),
+    h(
+      "div",
+      "brand",
+      h("img", { src: "/console/icon.svg", alt: "" }),
+      h("div", "", h("strong", "", "toolcell"), project),
+    ),
     h("nav", { "aria-label": "Pages" }, links),
     h("footer", "", themePicker(), account),
   ),

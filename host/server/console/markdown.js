@@ -45,7 +45,7 @@ export function markdown(text) {
     while (at < lines.length && fits(lines[at] ?? "")) at++;
     return lines.slice(start, at);
   };
-  for (let line; (line = lines[at++]) !== undefined; ) {
+  for (let line; (line = lines[at++]) !== undefined;) {
     if (FENCE.test(line)) {
       add(page, block(take((next) => !FENCE.test(next)).join("\n")));
       at++;

@@ -13,7 +13,8 @@ function resolve(schema, root) {
     const { $ref, anyOf, ...own } = schema ?? {};
     const options = Array.isArray(anyOf) ? anyOf.filter((option) => option?.type !== "null") : [];
     const steps = typeof $ref === "string" && $ref.startsWith("#/") ? $ref.split("/").slice(1) : null;
-    const inner = steps?.reduce((/** @type {any} */ at, step) => at?.[step], root) ?? (options.length === 1 && options[0]);
+    const inner =
+      steps?.reduce((/** @type {any} */ at, step) => at?.[step], root) ?? (options.length === 1 && options[0]);
     if (!inner) break;
     schema = { ...inner, ...own };
   }
@@ -47,7 +48,12 @@ function input(name, schema, required) {
   }
   if (kind === "integer" || kind === "number") {
     const pattern = String.raw`\s*-?(0|[1-9]\d*)${kind === "number" ? String.raw`(\.\d+)?([eE][+\-]?\d+)?` : ""}\s*`;
-    const control = h("input", { required, placeholder, pattern, title: kind === "number" ? "A number" : "A whole number" });
+    const control = h("input", {
+      required,
+      placeholder,
+      pattern,
+      title: kind === "number" ? "A number" : "A whole number",
+    });
     return { control, kind, read: () => control.value.trim() };
   }
   const control = h("textarea", { rows: 1, placeholder, spellcheck: "false" });
@@ -55,7 +61,11 @@ function input(name, schema, required) {
     return { control, kind, read: () => (control.value || required ? JSON.stringify(control.value) : "") };
   }
   control.required = required;
-  return { control, kind: `${kind || "any value"} in JSON`, read: () => control.value.trim() && checked(name, control.value) };
+  return {
+    control,
+    kind: `${kind || "any value"} in JSON`,
+    read: () => control.value.trim() && checked(name, control.value),
+  };
 }
 
 /** @param {Api.Schema} root @returns {{ element: HTMLElement, read: () => string }} `read` gives the arguments in JSON. */
@@ -72,8 +82,18 @@ export function schemaForm(root) {
     return `{${given.map((pair) => `\n  ${pair.join(": ")}`).join(",")}\n}`;
   };
 
-  const whole = h("textarea", { class: "mono", rows: 6, hidden: true, "aria-label": "Arguments in JSON", spellcheck: "false" });
-  const each = h("fieldset", "stack", fields.length ? fields.map((it) => it.element) : h("p", "muted", "It names no arguments."));
+  const whole = h("textarea", {
+    class: "mono",
+    rows: 6,
+    hidden: true,
+    "aria-label": "Arguments in JSON",
+    spellcheck: "false",
+  });
+  const each = h(
+    "fieldset",
+    "stack",
+    fields.length ? fields.map((it) => it.element) : h("p", "muted", "It names no arguments."),
+  );
   const asJson = h("input", { type: "checkbox" });
   asJson.addEventListener("change", () => {
     each.hidden = each.disabled = asJson.checked;

@@ -99,9 +99,7 @@ declare namespace Api {
     error: string | null;
   }
   type Step = { start_ms: number; duration_ms: number; agent: string | null } & (
-    | ({ kind: "model" } & ModelCall)
-    | ({ kind: "tool" } & Call)
-    | { kind: "note"; message: string }
+    ({ kind: "model" } & ModelCall) | ({ kind: "tool" } & Call) | { kind: "note"; message: string }
   );
   interface Timeline {
     run: Run;

@@ -2,6 +2,7 @@
 
 mod a2a;
 mod agents;
+mod console;
 mod events;
 pub mod http;
 pub mod mcp;

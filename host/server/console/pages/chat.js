@@ -11,7 +11,10 @@ const DETAILED_TURNS = 10;
 
 /** A session's name: the first words, and a suffix that keeps it apart from another with the same. @param {string} prompt */
 function nameFor(prompt) {
-  const words = prompt.slice(0, 40).toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["chat"];
+  const words = prompt
+    .slice(0, 40)
+    .toLowerCase()
+    .match(/[\p{L}\p{N}]+/gu) ?? ["chat"];
   return [...words.slice(0, 5), crypto.getRandomValues(new Uint32Array(1))[0]?.toString(36)].join("-");
 }
 
@@ -55,7 +58,12 @@ export async function chat({ id, signal }) {
   const options = agents.map((it) => h("option", {}, it.name));
   const picker = h("select", { "aria-label": "Agent" }, options);
   const dryRun = h("input", { type: "checkbox" });
-  const message = h("textarea", { rows: 1, "aria-label": "Message", placeholder: "Ask something…", "data-focus": true });
+  const message = h("textarea", {
+    rows: 1,
+    "aria-label": "Message",
+    placeholder: "Ask something…",
+    "data-focus": true,
+  });
   const [sessions, title] = [h("nav", { "aria-label": "Chats" }, links), h("h1", "", session || "New chat")];
   const welcome = empty("What shall we do?", "Every tool runs in a sandbox. What needs your yes is asked here first.");
   const content = h("div", "turns", errors.map(problem), !turns.length && welcome);
@@ -82,7 +90,10 @@ export async function chat({ id, signal }) {
     if (signal.aborted) return;
     if (hadFocus) message.focus();
     // The list is a convenience: the old one stays if the new one cannot be read.
-    sessionLinks(session).then((links) => fill(sessions, links), () => {});
+    sessionLinks(session).then(
+      (links) => fill(sessions, links),
+      () => {},
+    );
   }
 
   /** @param {Api.Turn} said */
@@ -114,7 +125,10 @@ export async function chat({ id, signal }) {
     return run;
   });
   const latest = (await Promise.all(loaded)).at(-1);
-  picker.selectedIndex = Math.max(0, agents.findIndex(({ name }) => name === latest?.agent));
+  picker.selectedIndex = Math.max(
+    0,
+    agents.findIndex(({ name }) => name === latest?.agent),
+  );
   dryRun.checked = latest?.dry_run ?? false;
 
   const controls = h("div", "actions", picker, h("label", "check", dryRun, "Dry run"), h("span", "spacer"), send, stop);

@@ -56,12 +56,17 @@ function caseRow(it, change) {
 async function result(it) {
   const { comparison } = it;
   const changes = new Map(
-    /** @type {const} */ (["regressed", "fixed"]).flatMap((change) => comparison?.[change].map((id) => [id, change]) ?? []),
+    /** @type {const} */ (["regressed", "fixed"]).flatMap(
+      (change) => comparison?.[change].map((id) => [id, change]) ?? [],
+    ),
   );
   const cases = it.cases.toSorted((a, b) => Number(a.status === "pass") - Number(b.status === "pass"));
   const load = async (/** @type {number | null} */ next) => {
     const [start, end] = [next ?? 0, (next ?? 0) + PAGE];
-    return { items: cases.slice(start, end).map((one) => caseRow(one, changes.get(one.id))), next: end < cases.length ? end : null };
+    return {
+      items: cases.slice(start, end).map((one) => caseRow(one, changes.get(one.id))),
+      next: end < cases.length ? end : null,
+    };
   };
   return [
     heading(it.file, [time(it.time), ` · ${it.dry_run ? "dry run" : "live"} · `, h("code", "", it.id)]),

@@ -10,10 +10,14 @@ const PAGE = 50;
 const MAX_LISTED = 200;
 
 /** @param {Api.Item | null} item */
-const wording = (item) => item && (item.text ?? (item.subject ? `${item.subject} ${item.predicate} ${item.object}` : item.kind));
+const wording = (item) =>
+  item && (item.text ?? (item.subject ? `${item.subject} ${item.predicate} ${item.object}` : item.kind));
 
 /** @template T @param {number | null} offset @param {T[]} found @param {(found: T) => Child} draw */
-const pageOf = (offset, found, draw) => ({ items: found.map(draw), next: found.length < PAGE ? null : (offset ?? 0) + PAGE });
+const pageOf = (offset, found, draw) => ({
+  items: found.map(draw),
+  next: found.length < PAGE ? null : (offset ?? 0) + PAGE,
+});
 
 /** @param {Api.Memory} memory */
 function memoryRow({ id, text, namespace, tags, updated, score }) {
@@ -23,7 +27,12 @@ function memoryRow({ id, text, namespace, tags, updated, score }) {
     refresh();
   };
   const facts = dotted(score !== undefined && `score ${score.toFixed(2)}`, namespace, ...tags.map((tag) => `#${tag}`));
-  return h("div", "item", h("div", "", h("p", "", text), h("small", "muted", facts, " · ", time(updated))), button("Forget", forget));
+  return h(
+    "div",
+    "item",
+    h("div", "", h("p", "", text), h("small", "muted", facts, " · ", time(updated))),
+    button("Forget", forget),
+  );
 }
 
 function rememberForm() {
@@ -31,13 +40,22 @@ function rememberForm() {
   const [tags, namespace] = [h("input", { placeholder: "one, two" }), h("input", { placeholder: "default" })];
   const submit = async () => {
     const named = tags.value.split(",").map((tag) => tag.trim());
-    await post("/v1/memory", { text: text.value, tags: named.filter(Boolean), namespace: namespace.value.trim() || null });
+    await post("/v1/memory", {
+      text: text.value,
+      tags: named.filter(Boolean),
+      namespace: namespace.value.trim() || null,
+    });
     toast("Remembered.");
     if (location.hash === href("memory")) refresh();
     else location.hash = href("memory");
   };
   const fields = [field("New memory", text), field("Tags", tags), field("Namespace", namespace)];
-  return h("form", { class: "card padded filters remember", onsubmit: busy(submit) }, fields, h("button", "primary", "Remember"));
+  return h(
+    "form",
+    { class: "card padded filters remember", onsubmit: busy(submit) },
+    fields,
+    h("button", "primary", "Remember"),
+  );
 }
 
 /** @param {string} words */
@@ -52,19 +70,32 @@ async function memories(words) {
   const none = words
     ? empty("Nothing comes to mind", "Try other words.")
     : empty("No memories yet", "Add one above, or let an agent remember for itself.");
-  const search = h("input", { type: "search", name: "query", value: words, "aria-label": "Words to recall by", placeholder: "Search by words or meaning" });
-  return [rememberForm(), filters(href("memory"), search, h("button", "", "Recall")), await paged(load, none).catch(problem)];
+  const search = h("input", {
+    type: "search",
+    name: "query",
+    value: words,
+    "aria-label": "Words to recall by",
+    placeholder: "Search by words or meaning",
+  });
+  return [
+    rememberForm(),
+    filters(href("memory"), search, h("button", "", "Recall")),
+    await paged(load, none).catch(problem),
+  ];
 }
 
 /** Shows what would change, and then asks. @param {string} to A time, or the id of a change. */
 async function rollBack(to) {
   /** @type {{ changes: { before: Api.Item | null, after: Api.Item | null }[] }} */
   const { changes } = await post("/v1/memory/rollback", { to, dry_run: true });
-  const lines = changes.slice(0, MAX_LISTED).map(({ before, after }) => [
-    before && h("span", "removed", `- ${wording(before)}`),
-    after && h("span", "added", `+ ${wording(after)}`),
-  ]);
-  const more = changes.length > MAX_LISTED && h("span", "hunk", `and ${count(changes.length - MAX_LISTED, "more change")}`);
+  const lines = changes
+    .slice(0, MAX_LISTED)
+    .map(({ before, after }) => [
+      before && h("span", "removed", `- ${wording(before)}`),
+      after && h("span", "added", `+ ${wording(after)}`),
+    ]);
+  const more =
+    changes.length > MAX_LISTED && h("span", "hunk", `and ${count(changes.length - MAX_LISTED, "more change")}`);
   const body = changes.length ? h("pre", "diff", lines, more) : h("p", "", "Your memories are the same now as then.");
   if (!(await ask("Roll back", body, changes.length ? "Roll back" : undefined))) return;
   const done = await post("/v1/memory/rollback", { to });
@@ -86,7 +117,11 @@ async function timeline() {
   /** @param {number | null} offset */
   const load = async (offset) =>
     pageOf(offset, (await get(path`/v1/memory/timeline?limit=${PAGE}&offset=${offset ?? 0}`)).versions, versionRow);
-  const to = h("input", { required: true, "aria-label": "Time to roll back to", placeholder: "A time, such as 2 hours ago" });
+  const to = h("input", {
+    required: true,
+    "aria-label": "Time to roll back to",
+    placeholder: "A time, such as 2 hours ago",
+  });
   return [
     h("form", { class: "filters", onsubmit: busy(() => rollBack(to.value.trim())) }, to, h("button", "", "Roll back…")),
     await paged(load, empty("No changes yet", "Every change to your memories is kept here, and can be rolled back.")),

@@ -13,9 +13,17 @@ function chain(isAuditor) {
   /** @param {{ head: { seq: number, hash: string } | null, problem: Api.Problem | null }} answer */
   const verdict = ({ head, problem: broken }) =>
     head
-      ? h("div", "actions", badge("chain intact", "good"), `Up to record ${head.seq}`, head.seq > 0 && h("code", "muted", head.hash))
+      ? h(
+          "div",
+          "actions",
+          badge("chain intact", "good"),
+          `Up to record ${head.seq}`,
+          head.seq > 0 && h("code", "muted", head.hash),
+        )
       : h("div", "stack", h("div", "", badge("chain broken", "bad")), problem(broken));
-  void get("/v1/audit/verify").then(verdict, problem).then((drawn) => fill(status, drawn));
+  void get("/v1/audit/verify")
+    .then(verdict, problem)
+    .then((drawn) => fill(status, drawn));
   return status;
 }
 
@@ -62,7 +70,12 @@ export async function record({ query, me }) {
     filter("Outcome", "ok, failed, denied"),
     filter("Since", "2h"),
     filter("Until", "2030-01-31"),
-    h("label", "check", h("input", { type: "checkbox", name: "all", value: "true", checked: query.has("all") }), "All events"),
+    h(
+      "label",
+      "check",
+      h("input", { type: "checkbox", name: "all", value: "true", checked: query.has("all") }),
+      "All events",
+    ),
     h("button", "", "Filter"),
   );
   /** @param {number | null} before */

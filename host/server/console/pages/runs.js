@@ -44,8 +44,22 @@ function stepRow(step, dryRun) {
   bar.style.setProperty("--length", String(step.duration_ms));
   const [name, facts] =
     step.kind === "model"
-      ? [step.model, dotted(step.purpose, step.cached ? "cached" : tokens(step.usage), step.cost_usd !== null && cost(step.cost_usd))]
-      : [step.tool, dotted(step.error, !!step.effects?.length && count(step.effects.length, "effect"), !!step.denied?.length && `${step.denied.length} denied`)];
+      ? [
+          step.model,
+          dotted(
+            step.purpose,
+            step.cached ? "cached" : tokens(step.usage),
+            step.cost_usd !== null && cost(step.cost_usd),
+          ),
+        ]
+      : [
+          step.tool,
+          dotted(
+            step.error,
+            !!step.effects?.length && count(step.effects.length, "effect"),
+            !!step.denied?.length && `${step.denied.length} denied`,
+          ),
+        ];
   const summary = [
     badge(step.kind, step.error ? "bad" : step.kind === "model" ? "info" : "good"),
     h("span", "name", h("strong", "", name), h("small", "muted", dotted(step.agent, facts))),
@@ -103,7 +117,10 @@ async function timeline({ id, signal }) {
       const total = steps.reduce((latest, step) => Math.max(latest, step.start_ms + step.duration_ms), 1);
       rows.style.setProperty("--total", String(total));
       rows.hidden = !steps.length;
-      add(rows, steps.slice(rows.children.length).map((step) => stepRow(step, run.dry_run)));
+      add(
+        rows,
+        steps.slice(rows.children.length).map((step) => stepRow(step, run.dry_run)),
+      );
       fill(
         end,
         effects.length > 0 && titled(run.dry_run ? "Would do" : "Effects", effectList(effects)),

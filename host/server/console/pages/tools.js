@@ -27,8 +27,12 @@ function access({ declared, granted, limits, sandboxed }) {
     // A grant to write includes reading.
     const implied = { read: granted.write, sql_read: granted.sql_write }[String(given)] ?? [];
     const sides = [declared[asked] ?? [], [...new Set([...(granted[given] ?? []), ...implied])]];
-    const cells = sides.map((side) => side.map((it) => h("code", "chip", typeof it === "string" ? it : `${it.name} to ${it.to}`)));
-    return cells.flat().length ? [row(label, ...cells.map((cell) => (cell.length ? cell : h("span", "muted", "none"))))] : [];
+    const cells = sides.map((side) =>
+      side.map((it) => h("code", "chip", typeof it === "string" ? it : `${it.name} to ${it.to}`)),
+    );
+    return cells.flat().length
+      ? [row(label, ...cells.map((cell) => (cell.length ? cell : h("span", "muted", "none"))))]
+      : [];
   });
   const caps = Object.entries(limits).map(([name, value]) => value !== null && `${name.replace("_", " ")} ${value}`);
   const rule = sandboxed
@@ -59,8 +63,17 @@ function trial(tool) {
         return fill(result, questionCard(question, () => run(args, dryRun)).card, again && h("div", "actions", again));
       }
       const undo = !dryRun && canUndo(outcome) && undoButton(outcome.call_id, "Undo this call");
-      const verdict = [badge(outcome.error?.code ?? "ok", "bad"), dryRun && badge("dry run"), h("code", "muted", outcome.call_id)];
-      return fill(result, h("div", "actions", verdict, undo), outcome.error && problem(outcome.error), callDetails(outcome, dryRun));
+      const verdict = [
+        badge(outcome.error?.code ?? "ok", "bad"),
+        dryRun && badge("dry run"),
+        h("code", "muted", outcome.call_id),
+      ];
+      return fill(
+        result,
+        h("div", "actions", verdict, undo),
+        outcome.error && problem(outcome.error),
+        callDetails(outcome, dryRun),
+      );
     } catch (error) {
       return fill(result, problem(error));
     }
@@ -92,7 +105,12 @@ export async function tools({ id }) {
     const words = search.value.trim().toLowerCase();
     const fitting = tools.filter((it) => `${it.name} ${it.description}`.toLowerCase().includes(words));
     const link = (/** @type {Api.Tool} */ it) =>
-      h("a", { class: "actions", href: href("tools", it.name), "aria-current": it === tool && "true" }, h("span", "spacer", it.name), it.effect !== "read" && badge(it.effect));
+      h(
+        "a",
+        { class: "actions", href: href("tools", it.name), "aria-current": it === tool && "true" },
+        h("span", "spacer", it.name),
+        it.effect !== "read" && badge(it.effect),
+      );
     fill(links, fitting.length ? fitting.map(link) : h("p", "muted", "No tool fits."));
   };
   search.addEventListener("input", narrow);
@@ -101,10 +119,16 @@ export async function tools({ id }) {
   const details =
     tool && section
       ? [
-          heading([tool.name, " ", badge(tool.effect), !section.sandboxed && badge("not sandboxed", "warn")], ticked(tool.description)),
+          heading(
+            [tool.name, " ", badge(tool.effect), !section.sandboxed && badge("not sandboxed", "warn")],
+            ticked(tool.description),
+          ),
           access(section),
           titled("Try it", trial(tool)),
-          fold("call", "Source and schema", () => [block(`${section.source}\n${section.digest}`), block(json(tool.input_schema))]),
+          fold("call", "Source and schema", () => [
+            block(`${section.source}\n${section.digest}`),
+            block(json(tool.input_schema)),
+          ]),
         ]
       : empty("There is no such tool", "It is gone, or policy does not let you call it.");
   return h("div", "split", h("div", "side", search, links), h("div", "page", errors.map(problem), details));

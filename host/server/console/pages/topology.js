@@ -25,7 +25,8 @@ function layOut({ nodes }, into) {
   /** @param {string} id @returns {number} */
   const depth = (id) => {
     // The zero ends a cycle.
-    if (!depths.has(id)) depths.set(id, 0).set(id, Math.max(0, ...(into.get(id) ?? []).map(({ from }) => depth(from) + 1)));
+    if (!depths.has(id))
+      depths.set(id, 0).set(id, Math.max(0, ...(into.get(id) ?? []).map(({ from }) => depth(from) + 1)));
     return depths.get(id) ?? 0;
   };
   const rank = (/** @type {(typeof nodes)[number]} */ { id, kind }) =>
@@ -63,7 +64,10 @@ export async function topology() {
     const [x, y, endY, bend] = [from.x + WIDTH, from.y + HEIGHT / 2, to.y + HEIGHT / 2, (ACROSS - WIDTH) / 2];
     const changes = /^write$|POST|PUT|PATCH|DELETE|\*/.test(edge.label);
     const d = `M${x} ${y}H${to.x - 2 * bend}C${to.x - bend} ${y} ${to.x - bend} ${endY} ${to.x} ${endY}`;
-    return { edge, element: svg("path", { d, class: `edge ${changes ? "changes" : ""}` }, svg("title", "", edge.label)) };
+    return {
+      edge,
+      element: svg("path", { d, class: `edge ${changes ? "changes" : ""}` }, svg("title", "", edge.label)),
+    };
   });
 
   const boxes = graph.nodes.map((node) => {
@@ -76,7 +80,14 @@ export async function topology() {
     };
     const element = svg(
       "g",
-      { class: `node ${node.kind}`, transform: `translate(${x} ${y})`, tabindex: 0, role: "button", onclick: () => pick(node), onkeydown },
+      {
+        class: `node ${node.kind}`,
+        transform: `translate(${x} ${y})`,
+        tabindex: 0,
+        role: "button",
+        onclick: () => pick(node),
+        onkeydown,
+      },
       svg("title", "", `${node.kind} ${node.label}`),
       svg("rect", { width: WIDTH, height: HEIGHT, rx: 8 }),
       svg("text", { x: 12, y: 15, class: "kind" }, node.kind),
@@ -103,11 +114,19 @@ export async function topology() {
       h("li", "", h("code", "", names.get(edge.from)), badge(edge.label), h("code", "", names.get(edge.to))),
     );
     details.hidden = !picked;
-    fill(details, h("h2", "", kind === "tool" ? h("a", { href: href("tools", label) }, label) : label), h("ul", "effects", said));
+    fill(
+      details,
+      h("h2", "", kind === "tool" ? h("a", { href: href("tools", label) }, label) : label),
+      h("ul", "effects", said),
+    );
   }
 
   const size = { width: width + 8, viewBox: `-4 -4 ${width + 8} ${height + 8}` };
-  const picture = svg("svg", { ...size, role: "group", "aria-label": "Graph" }, [...lines, ...boxes].map((it) => it.element));
+  const picture = svg(
+    "svg",
+    { ...size, role: "group", "aria-label": "Graph" },
+    [...lines, ...boxes].map((it) => it.element),
+  );
   picture.style.minWidth = `${width * 0.75}px`;
   const legend = h("p", "legend muted", h("span", "", "calls or reads"), h("span", "changes", "can change"));
   return [title, h("div", "card padded scroll graph", picture, legend), details];

@@ -28,7 +28,7 @@ fn routes() -> OpenApiRouter<App> {
     let protocols =
         [crate::mcp::http::routes(), crate::openai::routes(), crate::a2a::routes(), crate::telemetry::routes()];
     let routes = protocols.into_iter().fold(routes, OpenApiRouter::merge);
-    routes.merge(api::routes())
+    routes.merge(api::routes()).merge(crate::console::routes())
 }
 
 pub fn router(app: App) -> Router {
