@@ -91,7 +91,7 @@ test("a question is approved in the chat by keyboard, and the run undone from it
   await page.reload();
   await see(/^\+\s*new$/, page.locator(".diff"));
   assert.equal(server.read("notes/plan.txt"), "old\n");
-  await page.getByRole("button", { name: "Approve", exact: true }).press("Enter");
+  await page.getByRole("button", { name: "Approve", exact: true, disabled: false }).press("Enter");
   await page.getByRole("button", { name: "Undo this turn" }).waitFor();
   assert.equal(server.read("notes/plan.txt"), "new\n");
 
@@ -106,6 +106,14 @@ test("a question is approved in the chat by keyboard, and the run undone from it
   await confirm("Undo");
   await see("Undone: 1 change");
   assert.equal(server.read("notes/plan.txt"), "old\n");
+
+  await go("Record");
+  await page.locator("summary").first().click();
+  await press("Undo this call");
+  await confirm("Undo");
+  await page.getByRole("button", { name: "Undone" }).waitFor();
+  assert.equal(server.read("notes/plan.txt"), "new\n");
+  server.put("notes/plan.txt", "old\n");
 });
 
 test("a no in the inbox reaches a chat that is open elsewhere", async () => {
@@ -225,7 +233,10 @@ test("hostile text stays text on every page that shows it", async () => {
 });
 
 test("the browser refuses markup from a string, should any page ever try", async () => {
-  await assert.rejects(page.evaluate(() => (document.body.innerHTML = "<b>")), /TrustedHTML/);
+  await assert.rejects(
+    page.evaluate(() => (document.body.innerHTML = "<b>")),
+    /TrustedHTML/,
+  );
   assert.ok(faults.splice(0).every((fault) => fault.includes("TrustedHTML")));
 });
 
@@ -246,7 +257,11 @@ test("a caller with a key sees nothing of another's, and can sign out", async ()
   await page.getByLabel("Token").fill(KEY);
   await press("Sign in");
   await see("need the role auditor");
-  for (const [name, text] of [["Runs", "No runs yet"], ["Record", "The record is empty"], ["Memory", "No memories"]]) {
+  for (const [name, text] of [
+    ["Runs", "No runs yet"],
+    ["Record", "The record is empty"],
+    ["Memory", "No memories"],
+  ]) {
     await go(name);
     await see(text);
   }

@@ -56,7 +56,10 @@ export async function serve(config, files) {
     models.scripted.price = { input = 3, output = 15 }`;
   Object.entries({ ...files, "toolcell.toml": `${config}\n${provider}` }).forEach((file) => put(...file));
 
-  const options = { cwd, env: { HOME: temp, TOOLCELL_TOKEN: TOKEN, TOOLCELL_HOME: process.env.TOOLCELL_HOME ?? join(temp, "state") } };
+  const options = {
+    cwd,
+    env: { HOME: temp, TOOLCELL_TOKEN: TOKEN, TOOLCELL_HOME: process.env.TOOLCELL_HOME ?? join(temp, "state") },
+  };
   const flags = ["--config", "toolcell.toml", "--json"];
   const child = spawn(TOOLCELL, [...flags, "serve", "--listen", "127.0.0.1:0"], options);
   child.stderr.resume();

@@ -53,3 +53,6 @@ export const href = (page, id) => `#/${page}${id ? `/${encodeURIComponent(id)}` 
 
 /** Draws the page anew. */
 export const refresh = () => dispatchEvent(new Event("hashchange"));
+
+/** Goes to an address, and draws it anew if it is the current one. @param {string} hash */
+export const go = (hash) => (location.hash === hash ? refresh() : (location.hash = hash));

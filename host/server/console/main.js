@@ -97,6 +97,7 @@ async function draw() {
   clearTimeout(slow);
   if (signal.aborted) return;
   fill(main, drawn).scrollTo(0, 0);
+  main.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
   /** @type {HTMLElement} */ (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
 }
 

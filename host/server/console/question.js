@@ -6,6 +6,9 @@ import { fill, h } from "./dom.js";
 import { time } from "./format.js";
 import { ask, badge, button } from "./widgets.js";
 
+/** A new question takes no answer for this long, so that a double click on the one before cannot answer it. */
+const ARM_MS = 600;
+
 /** Tells the shell how many questions wait. @returns {Promise<Api.Question[]>} */
 export async function waiting() {
   const { approvals } = await get("/v1/approvals");
@@ -74,13 +77,14 @@ export function questionCard(question, answered, link) {
     if (await ask("Always approve", meaning, "Always approve")) await answer(true, { always: true });
   };
   const actions = h(
-    "div",
-    "actions",
+    "fieldset",
+    { class: "actions", disabled: true },
     canApprove && button("Approve", () => answer(true), "primary"),
     button("Deny", () => answer(false)),
     always && button("Always…", forGood, "quiet"),
     !canApprove && h("span", "muted", "Somebody else has to approve this."),
   );
+  setTimeout(() => (actions.disabled = false), ARM_MS);
   const card = h(
     "article",
     { class: "card question stack", tabindex: -1, "aria-label": `Question from ${question.tool}` },

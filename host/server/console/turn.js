@@ -73,7 +73,7 @@ export class Turn {
       const isAside = step.kind === "model" && !step.agent && (index < lastCall || run.output === null);
       return isAside && step.text && markdown(step.text);
     });
-    fill(this.#body, this.#body.querySelector(".reasoning"), said, run.output && markdown(run.output));
+    fill(this.#body, [...this.#body.querySelectorAll(".reasoning")], said, run.output && markdown(run.output));
     const isUndoable = !run.dry_run && run.status !== "parked" && steps.some((it) => it.kind === "tool" && canUndo(it));
     fill(
       this.#foot,

@@ -1,6 +1,6 @@
 // The pieces that every page is built from.
 
-import { add, fill, h } from "./dom.js";
+import { add, fill, go, h } from "./dom.js";
 import { count } from "./format.js";
 
 /** Characters of a text that are drawn before the user asks for the rest. */
@@ -154,7 +154,7 @@ export function filters(page, ...fields) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const given = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
-    location.hash = `${page}?${new URLSearchParams(given.filter(([, value]) => value))}`;
+    go(`${page}?${new URLSearchParams(given.filter(([, value]) => value))}`);
   });
   return form;
 }

@@ -15,8 +15,12 @@ function nameFor(prompt) {
     .slice(0, 40)
     .toLowerCase()
     .match(/[\p{L}\p{N}]+/gu) ?? ["chat"];
-  return [...words.slice(0, 5), crypto.getRandomValues(new Uint32Array(1))[0]?.toString(36)].join("-");
+  return [...words.slice(0, 5), crypto.getRandomValues(new Uint32Array(1))[0]?.toString(16).padStart(8, "0")].join("-");
 }
+
+/** The words of such a name. Any other name is its own title. @param {string} name */
+const titleOf = (name) =>
+  name.replace(/^(.)(.*)-[0-9a-f]{8}$/u, (_, first, rest) => first.toUpperCase() + rest.replaceAll("-", " "));
 
 /** @param {string} current */
 async function sessionLinks(current) {
@@ -26,7 +30,7 @@ async function sessionLinks(current) {
     h(
       "a",
       { href: href("chat", name), "aria-current": name === current && "true" },
-      h("span", "", name),
+      h("span", { title: name }, titleOf(name)),
       h("small", "muted", count(turns, "turn"), " · ", time(updated)),
     ),
   );
@@ -64,7 +68,7 @@ export async function chat({ id, signal }) {
     placeholder: "Ask something…",
     "data-focus": true,
   });
-  const [sessions, title] = [h("nav", { "aria-label": "Chats" }, links), h("h1", "", session || "New chat")];
+  const [sessions, title] = [h("nav", { "aria-label": "Chats" }, links), h("h1", "", titleOf(session) || "New chat")];
   const welcome = empty("What shall we do?", "Every tool runs in a sandbox. What needs your yes is asked here first.");
   const content = h("div", "turns", errors.map(problem), !turns.length && welcome);
   const log = h("div", { class: "log", role: "log", "aria-label": "Conversation" }, content);
@@ -112,7 +116,7 @@ export async function chat({ id, signal }) {
     if (signal.aborted) return;
     [session, message.value, discard.hidden] = [name, "", false];
     history.replaceState(null, "", href("chat", name));
-    fill(title, name);
+    fill(title, titleOf(name));
     welcome.remove();
     void show({ run_id, prompt, status: "running", output: null }).watch();
     log.scrollTop = log.scrollHeight;

@@ -1,7 +1,7 @@
 // The caller's memories, and their history.
 
 import { get, path, post, remove } from "../api.js";
-import { h, href, refresh } from "../dom.js";
+import { go, h, href, refresh } from "../dom.js";
 import { count, dotted, time } from "../format.js";
 import { ask, badge, busy, button, empty, field, filters, heading, paged, problem, toast } from "../widgets.js";
 
@@ -46,8 +46,7 @@ function rememberForm() {
       namespace: namespace.value.trim() || null,
     });
     toast("Remembered.");
-    if (location.hash === href("memory")) refresh();
-    else location.hash = href("memory");
+    go(href("memory"));
   };
   const fields = [field("New memory", text), field("Tags", tags), field("Namespace", namespace)];
   return h(

@@ -11,6 +11,9 @@ const MAX_LABEL = 22;
 
 /** @typedef {Api.Graph["edges"][number]} Edge */
 
+/** The id of the place where a node's lines cross the column at `x`. @param {string} from @param {number} x */
+const lane = (from, x) => `${x} ${from}`;
+
 /** A node and all that it leads to. @param {string} start @param {Map<string, Edge[]>} edges @param {"from" | "to"} end */
 function reach(start, edges, end) {
   const found = new Set([start]);
@@ -19,7 +22,7 @@ function reach(start, edges, end) {
 }
 
 /** Agents by depth, then models and tools, then the rest. @param {Api.Graph} graph @param {Map<string, Edge[]>} into */
-function layOut({ nodes }, into) {
+function layOut({ nodes, edges }, into) {
   /** @type {Map<string, number>} */
   const depths = new Map();
   /** @param {string} id @returns {number} */
@@ -32,13 +35,26 @@ function layOut({ nodes }, into) {
   const rank = (/** @type {(typeof nodes)[number]} */ { id, kind }) =>
     kind === "agent" ? depth(id) : nodes.length + (kind === "tool" || kind === "model" ? 0 : 1);
   const columns = [...Map.groupBy(nodes, rank)].sort(([a], [b]) => a - b).map(([, column]) => column);
+  // Lines that skip a column get an empty place in it: behind a node, they would seem to start there.
+  const columnOf = new Map(columns.flatMap((column, index) => column.map(({ id }) => [id, index])));
+  /** @type {Map<string, string>} */
+  const lanes = new Map();
+  for (const { from, to } of edges) {
+    for (let index = (columnOf.get(from) ?? 0) + 1; index < (columnOf.get(to) ?? 0); index++) {
+      const id = lane(from, index * ACROSS);
+      if (!lanes.has(id)) columns[index]?.push({ id, kind: "lane", label: "" });
+      lanes.set(id, from);
+    }
+  }
   const rows = Math.max(...columns.map((column) => column.length));
 
   /** @type {Map<string, { x: number, y: number }>} */
   const places = new Map();
   // A node sits near those that lead to it, so that few lines cross.
-  const pull = (/** @type {string} */ id) =>
-    (into.get(id) ?? []).reduce((sum, { from }, _, all) => sum + (places.get(from)?.y ?? 0) / all.length, 0);
+  const pull = (/** @type {string} */ id) => {
+    const sources = into.get(id)?.map(({ from }) => from) ?? [lanes.get(id) ?? ""];
+    return sources.reduce((sum, from) => sum + (places.get(from)?.y ?? 0), 0) / sources.length;
+  };
   columns.forEach((column, index) => {
     const step = Math.min(rows / column.length, 2.5);
     const top = (rows - 1 - step * (column.length - 1)) / 2;
@@ -52,7 +68,8 @@ function layOut({ nodes }, into) {
 export async function topology() {
   /** @type {Api.Graph} */
   const graph = await get("/v1/topology");
-  const title = heading("Topology", "The most that your calls can reach. Pick a node to follow its paths.");
+  const legend = h("p", "legend muted", h("span", "", "calls or reads"), h("span", "changes", "can change"));
+  const title = heading("Topology", "The most that your calls can reach. Pick a node to follow its paths.", legend);
   if (!graph.nodes.length) return [title, empty("Nothing to draw", "This project has no agent and no tool.")];
   const [into, outOf] = [Map.groupBy(graph.edges, ({ to }) => to), Map.groupBy(graph.edges, ({ from }) => from)];
   const { places, width, height } = layOut(graph, into);
@@ -60,10 +77,15 @@ export async function topology() {
   const names = new Map(graph.nodes.map(({ id, label }) => [id, label]));
 
   const lines = graph.edges.map((edge) => {
-    const [from, to] = [place(edge.from), place(edge.to)];
-    const [x, y, endY, bend] = [from.x + WIDTH, from.y + HEIGHT / 2, to.y + HEIGHT / 2, (ACROSS - WIDTH) / 2];
+    const [from, to, bend] = [place(edge.from), place(edge.to), (ACROSS - WIDTH) / 2];
+    let y = from.y + HEIGHT / 2;
+    let d = `M${from.x + WIDTH} ${y}`;
+    for (let x = from.x + ACROSS; x <= to.x; x += ACROSS) {
+      const next = (x === to.x ? to : place(lane(edge.from, x))).y + HEIGHT / 2;
+      d += `H${x - 2 * bend}C${x - bend} ${y} ${x - bend} ${next} ${x} ${next}`;
+      y = next;
+    }
     const changes = /^write$|POST|PUT|PATCH|DELETE|\*/.test(edge.label);
-    const d = `M${x} ${y}H${to.x - 2 * bend}C${to.x - bend} ${y} ${to.x - bend} ${endY} ${to.x} ${endY}`;
     return {
       edge,
       element: svg("path", { d, class: `edge ${changes ? "changes" : ""}` }, svg("title", "", edge.label)),
@@ -96,7 +118,7 @@ export async function topology() {
     return { node, element };
   });
 
-  const details = h("div", { class: "card padded stack", "aria-live": "polite", hidden: true });
+  const details = h("div", { class: "card padded stack picked", "aria-live": "polite", hidden: true });
   let picked = "";
 
   /** Picking it again shows the whole graph. @param {Api.Graph["nodes"][number]} node */
@@ -128,6 +150,6 @@ export async function topology() {
     [...lines, ...boxes].map((it) => it.element),
   );
   picture.style.minWidth = `${width * 0.75}px`;
-  const legend = h("p", "legend muted", h("span", "", "calls or reads"), h("span", "changes", "can change"));
-  return [title, h("div", "card padded scroll graph", picture, legend), details];
+
+  return [title, h("div", "card padded scroll graph", picture), details];
 }
