@@ -14,6 +14,9 @@ tools = ["fs_read"]
 [tools.fs]
 source = "builtin:fs"
 write = ["notes"]
+[tools.fetch]
+source = "builtin:fetch"
+http = ["POST http://127.0.0.1:*/**"]
 [server.keys.guest]
 hash = "sha256:${createHash("sha256").update(KEY).digest("hex")}"`;
 const HOSTILE = `<img src=x onerror="window.hacked=1"><script>window.hacked=1</script> [a](javascript:hacked=1) ![b](/leak) \u202eevil\u001b[2J`;
@@ -73,6 +76,18 @@ test("a reply streams, and its chat is there after a reload", async () => {
   await see("First half, second half.");
   assert.equal(await page.locator(".prose strong").textContent(), "half");
   assert.equal(await page.getByLabel("Agent").inputValue(), "reader");
+});
+
+test("a stream that breaks goes on from its last event", async () => {
+  const cut = async (route) => {
+    const whole = await (await route.fetch()).text();
+    await route.fulfill({ body: whole.slice(0, whole.indexOf("\n\n") + 10) });
+  };
+  await page.route("**/events", cut, { times: 1 });
+  const again = page.waitForRequest((request) => request.headers()["last-event-id"]);
+  await say("Once more", ["All of it."]);
+  await again;
+  await see("All of it.");
 });
 
 test("a run can be stopped and resumed", async () => {
@@ -154,6 +169,44 @@ test("a tool is tried from its form: dry, denied, approved, and undone unless th
   await page.getByLabel("Arguments in JSON").fill('{"path": 7}');
   await press("Run");
   await see("invalid arguments");
+});
+
+test("a request is shown whole before it is sent", async () => {
+  await page.goto(`${server.url}/#/tools/fetch_request`);
+  await see("POST http://127.0.0.1");
+  await page.getByLabel("Write JSON").check();
+  const request = { method: "POST", url: `${server.url}/healthz`, body: "the body" };
+  await page.getByLabel("Arguments in JSON").fill(JSON.stringify(request));
+  await press("Run");
+  await see(`POST ${request.url}`, page.locator(".question pre"));
+  await see("the body", page.locator(".question"));
+  await press("Deny");
+  await page.locator(".question").waitFor({ state: "detached" });
+});
+
+test("a form follows references, keeps large numbers exact, and survives an endless schema", async () => {
+  const properties = {
+    id: { type: ["integer", "null"] },
+    mode: { anyOf: [{ $ref: "#/$defs/mode" }, { type: "null" }] },
+    flag: { type: "boolean" },
+    list: { type: "array" },
+    unset: { type: "string" },
+    endless: { $ref: "#/properties/endless" },
+    odd: null,
+  };
+  const form = await page.evaluateHandle(async (schema) => {
+    const form = (await import("/console/schema-form.js")).schemaForm(schema);
+    document.querySelector("main form").replaceChildren(form.element);
+    return form;
+  }, { properties, $defs: { mode: { enum: ["fast", 2] } } });
+  await page.getByLabel(/^id/).fill("18446744073709551615");
+  await page.getByLabel(/^mode/).selectOption({ label: "fast" });
+  await page.getByLabel(/^flag/).selectOption("false");
+  await page.getByLabel(/^list/).fill("[1,");
+  const read = () => form.evaluate((form) => form.read().replace(/\s/g, ""));
+  await assert.rejects(read(), /`list` is not JSON/);
+  await page.getByLabel(/^list/).fill("[1]");
+  assert.equal(await read(), '{"id":18446744073709551615,"mode":"fast","flag":false,"list":[1]}');
 });
 
 test("the graph follows a node's paths", async () => {
