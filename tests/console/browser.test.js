@@ -194,11 +194,14 @@ test("a form follows references, keeps large numbers exact, and survives an endl
     endless: { $ref: "#/properties/endless" },
     odd: null,
   };
-  const form = await page.evaluateHandle(async (schema) => {
-    const form = (await import("/console/schema-form.js")).schemaForm(schema);
-    document.querySelector("main form").replaceChildren(form.element);
-    return form;
-  }, { properties, $defs: { mode: { enum: ["fast", 2] } } });
+  const form = await page.evaluateHandle(
+    async (schema) => {
+      const form = (await import("/console/schema-form.js")).schemaForm(schema);
+      document.querySelector("main form").replaceChildren(form.element);
+      return form;
+    },
+    { properties, $defs: { mode: { enum: ["fast", 2] } } },
+  );
   await page.getByLabel(/^id/).fill("18446744073709551615");
   await page.getByLabel(/^mode/).selectOption({ label: "fast" });
   await page.getByLabel(/^flag/).selectOption("false");
