@@ -8,6 +8,7 @@ mod minilm;
 mod postgres;
 mod purge;
 mod tool;
+mod verify;
 
 use serde_json::{Value, json};
 

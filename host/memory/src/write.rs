@@ -46,18 +46,14 @@ impl Draft {
     }
 
     fn digest(&self) -> Digest {
-        Digest::of_parts(&[
-            self.salt.as_bytes(),
-            self.id.as_bytes(),
-            &serde_json::to_vec(&self.item).unwrap_or_default(),
-        ])
+        memories::digest(&self.salt, &self.id, &serde_json::to_vec(&self.item).unwrap_or_default())
     }
 
     /// The drafts as an audit record and a call's `effects` list them: with no text.
     pub fn actions(drafts: &[Self]) -> Vec<Action> {
         if drafts.len() > MAX_CHANGES {
-            let digests: Vec<u8> = drafts.iter().flat_map(|draft| draft.digest().0).collect();
-            return vec![Action::Memories { count: drafts.len() as u64, digest: Digest::of(digests) }];
+            let digest = memories::digest_of_all(drafts.iter().map(Self::digest));
+            return vec![Action::Memories { count: drafts.len() as u64, digest }];
         }
         let action = |draft: &Self| Action::Memory {
             change: draft.operation.to_string(),

@@ -1,6 +1,7 @@
 //! The hash-chained record of every call, denial and effect.
 
 mod anchor;
+mod memories;
 mod search;
 
 use serde::{Deserialize, Serialize};
@@ -190,9 +191,11 @@ impl Store {
         self.query(sql!("SELECT * FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2", seq, PAGE)).await
     }
 
-    /// Walks the whole chain. Fails with `tampered` at the first record that does not fit.
+    /// Walks the whole chain. Fails with `tampered` at the first record that does not fit, or if the stored memories
+    /// are not those that it records.
     pub async fn verify(&self) -> Result<Head> {
-        self.verify_after(Head::default()).await
+        let head = self.verify_after(Head::default()).await?;
+        self.verify_memories().await.map(|()| head)
     }
 
     /// Walks the records after a head that has been verified, which must still be there.

@@ -65,8 +65,18 @@ macro_rules! with_list {
     };
 }
 
-fn key(owner: &Owner) -> Vec<u8> {
+pub(crate) fn key(owner: &Owner) -> Vec<u8> {
     Digest::of_parts(&[owner.project.as_bytes(), owner.caller.as_bytes()]).0[..16].to_vec()
+}
+
+/// What stands for a version on the audit chain. `item` is its JSON.
+pub fn digest(salt: &str, id: &str, item: &[u8]) -> Digest {
+    Digest::of_parts(&[salt.as_bytes(), id.as_bytes(), item])
+}
+
+/// What stands for a change of more versions than a record lists.
+pub fn digest_of_all(digests: impl Iterator<Item = Digest>) -> Digest {
+    Digest::of(digests.flat_map(|digest| digest.0).collect::<Vec<_>>())
 }
 
 /// Adds versions. Hold the owner's lock, so that their numbers are free.
