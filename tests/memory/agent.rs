@@ -79,6 +79,21 @@ fn a_purge_blots_the_text_out_of_runs_which_stay_readable() {
 }
 
 #[test]
+fn a_purge_takes_the_agents_own_copy_and_names_any_other() {
+    let server = model(&[says("Well, the zebra code is 1234.")]);
+    let project = Project::new(&agent(&server.url, "memory = {}"));
+    let id = remember(&project, "the zebra code is 1234", &[]);
+    assert_eq!(counts(&project.run(&["ask", "What is the code?"])), [1, 1]);
+    let twin = remember(&project, "Note that the zebra code is 1234", &[]);
+    memory(&project, &["forget", &twin]).ok();
+    let purge = memory(&project, &["forget", &id, "--purge"]);
+    assert_eq!((purge.ok()["purged"].as_array().unwrap().len(), &purge.ok()["still_in"]), (2, &json!([twin])));
+    memory(&project, &["forget", &twin, "--purge"]).ok();
+    assert_eq!(holding(&project.home, b"zebra"), [std::path::Path::new(""); 0]);
+    project.run(&["audit", "verify"]).ok();
+}
+
+#[test]
 fn a_setting_out_of_range_fails_the_load_with_its_line() {
     for setting in
         ["limit = 0", "threshold = 30", "importance = 11", "namespace = '*'", "backend = 'redis'", "limt = 1"]

@@ -35,6 +35,9 @@ pub struct Changed {
     /// The ids that were purged: by this command, or earlier, so that a rollback cannot bring them back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub purged: Vec<String>,
+    /// After a purge, the other memories that have its text, now or in their history.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub still_in: Vec<String>,
 }
 
 /// Which versions a timeline shows. Times are milliseconds since 1970, and both ends count.

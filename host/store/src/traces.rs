@@ -15,7 +15,7 @@ const PAGE: i64 = 500;
 /// What stands in a run's events where the text stood.
 const ERASED: &str = "[erased]";
 /// A shorter text would be found in records that have nothing to do with it.
-const MIN_TEXT: usize = 8;
+pub const MIN_TEXT: usize = 8;
 const MIN_LABEL: usize = 4;
 /// The fields of an event that a run needs unchanged in order to be read.
 const STRUCTURE: &[&str] =

@@ -225,7 +225,10 @@ pub(super) async fn run(context: &Context, memories: &Memories, command: Command
         Command::Forget { id, dry_run, .. } => {
             let changed = memories.purge(&id, dry_run).await?;
             let verb = if dry_run { "would erase" } else { "erased" };
-            output.success(&changed, || changed.purged.iter().map(|id| format!("{verb} {id}\n")).collect())
+            let erased = changed.purged.iter().map(|id| format!("{verb} {id}\n"));
+            let left =
+                changed.still_in.iter().map(|id| format!("{id} has the same text; purge it too to erase that\n"));
+            output.success(&changed, || erased.chain(left).collect())
         }
         Command::Triple(Triples::Add { subject, predicate, object, confidence, source, metadata, place }) => {
             let (metadata, namespace) = (metadata.unwrap_or_default(), place.namespace);
