@@ -113,6 +113,14 @@ fn rows_bytes_and_time_are_capped() {
 }
 
 #[test]
+fn a_statement_cannot_sit_on_the_memory_that_the_store_needs() {
+    // Each subquery's value is kept twice: these are 900 MB, which is under SQLite's own limit.
+    let held =
+        Vec::from_iter((0..15).map(|n| format!("i < (SELECT zeroblob({}) || 'x')", 30_000_000 + n))).join(" AND ");
+    query(&shop("", READ), &format!("{ENDLESS} SELECT count(*) FROM n WHERE {held}")).fails("limit");
+}
+
+#[test]
 fn a_connection_is_used_only_as_it_is_granted() {
     let project = shop("[connections.other]\nsqlite = 'data/shop.db'", READ);
     assert_eq!(tool_names(&project), ["sql_query", "sql_schema"]);

@@ -23,6 +23,8 @@ use crate::{Bounds, Column, Database, GRACE, Rows, Statement, forbidden, invalid
 const MAX_VALUE: i32 = 32 << 20;
 /// Over all of SQLite in the process: it has no such limit for one connection.
 const MAX_HEAP: i64 = 1 << 30;
+/// Statements are stopped here, so that none can sit on the rest and leave the store without memory.
+const HEAP_FOR_STATEMENTS: i64 = MAX_HEAP / 4 * 3;
 const MAX_PATTERN: i32 = 256;
 /// The product of the lengths of a searching function's text and pattern, which its worst case takes as steps.
 const MAX_SEARCH: usize = 1 << 31;
@@ -122,8 +124,14 @@ fn open(path: &Path, write: bool, bounds: &Bounds) -> rusqlite::Result<Connectio
     bound_searches(&mut file, &bounds.stop)?;
     file.execute_batch(if write { "BEGIN IMMEDIATE" } else { "PRAGMA query_only = ON" })?;
     let stop = bounds.stop.clone();
-    file.progress_handler(100, Some(move || stop.is_cancelled()))?;
+    file.progress_handler(100, Some(move || stop.is_cancelled() || heap_used() > HEAP_FOR_STATEMENTS))?;
     Ok(file)
+}
+
+#[allow(unsafe_code, reason = "rusqlite does not wrap it")]
+fn heap_used() -> i64 {
+    // SAFETY: it takes no arguments, and reads a counter under SQLite's own lock.
+    unsafe { rusqlite::ffi::sqlite3_memory_used() }
 }
 
 /// Nothing interrupts a function, and these can take hours. Each is replaced by one that looks at the sizes,
@@ -269,8 +277,8 @@ fn explain(database: &Database, cause: &rusqlite::Error, write: bool) -> Error {
         }
         Some(ErrorCode::ReadOnly) if !write => read_only(),
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => database.unavailable(&text),
-        Some(ErrorCode::TooBig | ErrorCode::OutOfMemory) => {
-            let (one, all) = (Size(MAX_VALUE as u64), Size(MAX_HEAP as u64));
+        Some(ErrorCode::TooBig | ErrorCode::OutOfMemory | ErrorCode::OperationInterrupted) => {
+            let (one, all) = (Size(MAX_VALUE as u64), Size(HEAP_FOR_STATEMENTS as u64));
             Error::new(Code::Limit, format!("the statement needs a value over {one}, or over {all} in all"))
                 .hint("ask for less")
         }
