@@ -324,4 +324,29 @@ fn tls_is_verified_and_a_password_stays_in_the_host() {
     assert_eq!(rows(&attempt("server.crt", PASSWORD)), json!([[true]]));
     assert_has(attempt("server.crt", "wrong-horse-42").fails("config"), "password authentication failed");
     assert_has(attempt("stranger.crt", PASSWORD).fails("config"), "certificate");
+
+    // The certificate names 127.0.0.1, and not `localhost`.
+    let pasted = |host: &str, parameters: &str| {
+        let url = format!("postgresql://app:{PASSWORD}@{host}:{}/postgres?{parameters}", server.port);
+        let project = project("postgres = 'env:DATABASE_URL'", WRITE).with_env("DATABASE_URL", &url);
+        for name in ["server.crt", "stranger.crt"] {
+            project.put(name, std::fs::read(server.data().join(name)).unwrap());
+        }
+        query(&project, "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    };
+    for (host, parameters) in [
+        ("127.0.0.1", "sslmode=require&channel_binding=require"),
+        ("127.0.0.1", "sslmode=verify-full&sslrootcert=server.crt"),
+        ("localhost", "sslmode=verify-ca&sslrootcert=server.crt"),
+        ("127.0.0.1", ""),
+    ] {
+        assert_eq!(rows(&pasted(host, parameters)), json!([[true]]), "{parameters}");
+    }
+    for (host, parameters) in [
+        ("localhost", "sslmode=verify-full&sslrootcert=server.crt"),
+        ("127.0.0.1", "sslmode=require&sslrootcert=stranger.crt"),
+        ("127.0.0.1", "sslrootcert=system"),
+    ] {
+        assert_has(pasted(host, parameters).fails("config"), "certificate");
+    }
 }

@@ -14,7 +14,7 @@ use toolcell_effects::secrets::Scrubber;
 use url::Url;
 
 use crate::params::{self, Params};
-use crate::tls::{self, Roots};
+use crate::tls;
 use crate::{Bounds, Column, Database, GRACE, Rows, Statement, forbidden, invalid, lost, read_only, rejected, rows};
 
 /// The API sends at most 25 MiB of rows inline.
@@ -123,7 +123,7 @@ impl<'a> Api<'a> {
         let (is_plain, is_local) = (workspace.scheme() == "http", is_local(&workspace));
         let build = move || -> Result<Client, Box<dyn std::error::Error + Send + Sync>> {
             let builder = Client::builder()
-                .tls_backend_preconfigured(tls::config(if is_plain { Roots::None } else { Roots::System })?)
+                .tls_backend_preconfigured(tls::config(is_plain)?)
                 .redirect(reqwest::redirect::Policy::none())
                 .retry(reqwest::retry::never())
                 .connect_timeout(Duration::from_secs(10))

@@ -47,7 +47,7 @@ impl Project {
                 SecretSource::File(path) => Some(path.clone()),
                 _ => None,
             });
-            [Some(connection.schema_file(name)), connection.ca.clone(), address]
+            [Some(connection.schema_file(name)), connection.authorities(), address]
         });
         inputs.flatten().map(|path| self.root().join(path))
     }

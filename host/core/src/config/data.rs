@@ -153,6 +153,15 @@ impl Connection {
         }
     }
 
+    /// The file in `ca`, or else the `sslrootcert` of a URL that is written out.
+    pub fn authorities(&self) -> Option<PathBuf> {
+        self.ca.clone().or_else(|| {
+            let Address::Url(url) = self.postgres.as_ref()? else { return None };
+            let (_, path) = url.query_pairs().filter(|(name, _)| name == "sslrootcert").last()?;
+            (path != "system").then(|| PathBuf::from(&*path))
+        })
+    }
+
     /// Where its credentials come from.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretSource> {
         let url = self.secret_address().filter(|_| self.postgres.is_some());

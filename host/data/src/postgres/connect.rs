@@ -1,6 +1,7 @@
 //! Reaching a PostgreSQL server, logging in, and cancelling what a session runs.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::BytesMut;
@@ -14,11 +15,11 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 use toolcell_core::Result;
 use toolcell_core::config::data::Address;
+use toolcell_store::postgres::tls::{Security, SslMode, is_loopback};
 use url::Url;
 
 use super::wire::{Fault, Stream, Wire};
 use crate::Database;
-use crate::tls::{self, Roots};
 
 /// Where a server is, and who logs in. Not `Debug`, for the password.
 #[derive(Clone, PartialEq)]
@@ -30,7 +31,7 @@ pub struct Login {
     user: String,
     pub password: Option<String>,
     options: Option<String>,
-    tls: bool,
+    security: Security,
 }
 
 /// What lets a second connection cancel a session's statement.
@@ -45,18 +46,22 @@ impl Login {
         let url = url.ok_or_else(|| wrong("its address is not a PostgreSQL URL"))?;
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (mut host, mut user) = (decode(url.host_str().unwrap_or("localhost")), decode(url.username()));
-        let (mut password, mut options, mut tls) = (url.password().map(decode), None, None);
-        for (name, value) in url.query_pairs() {
-            match (&*name, &*value) {
-                ("host", _) => host = value.into(),
-                ("user", _) => user = value.into(),
-                ("password", _) => password = Some(value.into()),
-                ("options", _) => options = Some(value.into()),
-                ("sslmode", "disable") => tls = Some(false),
-                ("sslmode", "require" | "verify-ca" | "verify-full") => tls = Some(true),
-                ("sslmode", "allow" | "prefer") | ("application_name" | "connect_timeout" | "channel_binding", _) => {}
+        let (mut password, mut options) = (url.password().map(decode), None);
+        let (mut port, mut name) = (url.port().unwrap_or(5432), decode(url.path().trim_start_matches('/')));
+        let (mut sslmode, mut roots) = (None, None);
+        for (key, value) in url.query_pairs() {
+            match &*key {
+                "host" => host = value.into(),
+                "port" => port = value.parse().map_err(|_| wrong("its `port` is not a port"))?,
+                "dbname" => name = value.into(),
+                "user" => user = value.into(),
+                "password" => password = Some(value.into()),
+                "options" => options = Some(value.into()),
+                "sslmode" => sslmode = Some(value.into_owned()),
+                "sslrootcert" => roots = Some(PathBuf::from(&*value)),
+                "application_name" | "connect_timeout" | "channel_binding" | "gssencmode" | "pgbouncer" => {}
                 _ => {
-                    let hint = "it may have `sslmode`, `host` and `options`; name a root certificate with `ca`";
+                    let hint = "it may have `sslmode`, `sslrootcert`, `host`, `port`, `dbname`, `user` and `options`";
                     return Err(database.unusable("its URL has a parameter that toolcell does not know", hint));
                 }
             }
@@ -66,21 +71,27 @@ impl Login {
         }
         let password =
             database.config.password.as_ref().map(|it| database.around.secrets.read(it)).transpose()?.or(password);
-        let name = Some(decode(url.path().trim_start_matches('/'))).filter(|name| !name.is_empty());
-        let tls = !host.starts_with('/') && tls.unwrap_or(database.config.ca.is_some() || !tls::is_loopback(&host));
-        let (host, port) = (host.trim_matches(['[', ']']).into(), url.port().unwrap_or(5432));
-        Ok(Self { host, port, database: name.unwrap_or_else(|| user.clone()), user, password, options, tls })
+        let (sslmode, roots) = (sslmode.as_deref(), database.config.ca.as_deref().or(roots.as_deref()));
+        let sslmode = if host.starts_with('/') { Some("disable") } else { sslmode };
+        let security = Security::of(sslmode, roots, &database.around.root, is_loopback(&host))
+            .map_err(|cause| database.unusable(&cause, "correct its URL"))?;
+        let (host, database) =
+            (host.trim_matches(['[', ']']).into(), if name.is_empty() { user.clone() } else { name });
+        Ok(Self { host, port, database, user, password, options, security })
     }
 
     /// `None` where the connection is plain.
     pub async fn connector(&self, database: &Database) -> Result<Option<TlsConnector>> {
-        if !self.tls {
+        if self.security.mode == SslMode::Disable {
             return Ok(None);
         }
-        let ca = database.config.ca.as_ref().map(|path| database.around.root.join(path));
-        let config = tokio::task::spawn_blocking(move || tls::config(ca.as_deref().map_or(Roots::System, Roots::File)));
+        let security = self.security.clone();
+        let config = tokio::task::spawn_blocking(move || security.config());
         let config = config.await.unwrap_or_else(|cause| Err(cause.into())).map_err(|cause| {
-            database.unusable(&format!("cannot load root certificates: {cause}"), "name a PEM file in `ca`")
+            database.unusable(
+                &format!("cannot load root certificates: {cause}"),
+                "name a PEM file in `ca` or `sslrootcert`",
+            )
         })?;
         Ok(Some(Arc::new(config).into()))
     }
@@ -96,8 +107,10 @@ impl Login {
         let mut request = BytesMut::new();
         frontend::ssl_request(&mut request);
         socket.write_all(&request).await?;
-        if socket.read_u8().await? != b'S' {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "the server does not offer TLS"));
+        match socket.read_u8().await? {
+            b'S' => {}
+            b'N' if self.security.mode == SslMode::Prefer => return Ok(Box::new(socket)),
+            _ => return Err(io::Error::new(io::ErrorKind::InvalidData, "the server does not offer TLS")),
         }
         Ok(Box::new(tls.connect(self.host.clone().try_into().map_err(io::Error::other)?, socket).await?))
     }

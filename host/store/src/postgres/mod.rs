@@ -8,6 +8,7 @@ mod import;
 mod locks;
 mod schema;
 mod server;
+pub mod tls;
 mod values;
 
 use std::sync::Arc;

@@ -1,20 +1,16 @@
-//! Where a PostgreSQL server is, and how far its certificate is believed.
+//! Where a PostgreSQL server is, and who logs in.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::Host;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Error, Result};
+
+use super::tls::{Security, is_loopback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -45,9 +41,8 @@ impl Server {
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some(("sslmode", value)) => mode = Some(value),
-                Some(("sslrootcert", "system")) => mode = mode.or(Some("verify-full")),
                 Some(("sslrootcert", path)) => {
-                    roots = Some(folder.join(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy()));
+                    roots = Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned());
                 }
                 _ => rest.push(pair),
             }
@@ -68,17 +63,13 @@ impl Server {
         }
 
         let is_local = config.get_hosts().iter().all(is_local) && config.get_hostaddrs().is_empty();
-        let (ssl, check) = match mode {
-            Some("disable") => (SslMode::Disable, Check::Nothing),
-            None if is_local && roots.is_none() => (SslMode::Prefer, Check::Nothing),
-            Some("allow" | "prefer") => (SslMode::Prefer, Check::Nothing),
-            Some("require") if roots.is_none() => (SslMode::Require, Check::Nothing),
-            Some("require" | "verify-ca") => (SslMode::Require, Check::Issuer),
-            None | Some("verify-full") => (SslMode::Require, Check::IssuerAndName),
-            Some(other) => return Err(wrong(format!("`{}` is no `sslmode`", one_line(&clip(other, 40))))),
-        };
-        config.ssl_mode(ssl);
-        Ok(Self { config, tls: tls(check, roots)? })
+        let security = Security::of(mode, roots.as_deref().map(Path::new), folder, is_local).map_err(wrong)?;
+        config.ssl_mode(security.mode);
+        let tls = security.config().map_err(|cause| {
+            Error::config(format!("cannot load the certificates that PostgreSQL's is checked against: {cause}"))
+                .hint("point `sslrootcert` in the URL at a PEM file")
+        })?;
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
     }
 
     /// Logs in. The connection's work is spawned on the current runtime, and ends with the client.
@@ -113,93 +104,15 @@ pub fn cause_of(error: &tokio_postgres::Error) -> String {
 
 fn is_local(host: &Host) -> bool {
     match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()),
+        Host::Tcp(name) => is_loopback(name),
         Host::Unix(_) => true,
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Check {
-    Nothing,
-    Issuer,
-    IssuerAndName,
-}
-
-fn tls(check: Check, roots: Option<PathBuf>) -> Result<MakeRustlsConnect> {
-    #[allow(deprecated, reason = "ring is the provider that this workspace uses")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let unusable = |cause: &dyn fmt::Display| {
-        Error::config(format!("cannot load the certificates that PostgreSQL's is checked against: {cause}"))
-            .hint("point `sslrootcert` in the URL at a PEM file")
-    };
-    let chain: Option<Arc<dyn ServerCertVerifier>> = match roots {
-        _ if check == Check::Nothing => None,
-        Some(file) => {
-            let mut store = rustls::RootCertStore::empty();
-            store.add_parsable_certificates(CertificateDer::pem_file_iter(file).map_err(|e| unusable(&e))?.flatten());
-            let builder = rustls::client::WebPkiServerVerifier::builder_with_provider(store.into(), provider.clone());
-            Some(builder.build().map_err(|cause| unusable(&cause))?)
-        }
-        None => Some(Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(|e| unusable(&e))?)),
-    };
-    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-    let verifier = Arc::new(Verifier { chain, check, provider });
-    let builder = builder.map_err(|cause| unusable(&cause))?.dangerous().with_custom_certificate_verifier(verifier);
-    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
-}
-
-/// Checks as much of a certificate as `sslmode` asks for.
-#[derive(Debug)]
-struct Verifier {
-    chain: Option<Arc<dyn ServerCertVerifier>>,
-    check: Check,
-    provider: Arc<CryptoProvider>,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        others: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        match self.chain.as_ref().map(|chain| chain.verify_server_cert(own, others, name, ocsp, now)) {
-            // The name is checked last, so this failure means that the issuer is right.
-            Some(Err(rustls::Error::InvalidCertificate(
-                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-            ))) if self.check == Check::Issuer => Ok(ServerCertVerified::assertion()),
-            Some(verdict) => verdict,
-            None => Ok(ServerCertVerified::assertion()),
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio_postgres::config::SslMode;
+
     use super::*;
 
     fn parse(url: &str) -> Result<Server> {
