@@ -69,7 +69,7 @@ fn a_bundle_serves_from_another_folder_once_its_project_is_gone_and_keeps_its_st
 #[test]
 fn no_secret_gets_into_a_bundle() {
     let project = Project::probe(
-        "read = ['.']\nsecrets = [{ from = 'file:data/key.txt', to = 'https://a.example/**', header = 'A' }, \
+        "write = ['.']\nsecrets = [{ from = 'file:data/key.txt', to = 'https://a.example/**', header = 'A' }, \
          { from = 'env:FROM_DOTENV', to = 'https://a.example/**', header = 'B' }]\n\
          [store]\nurl = 'postgres://u:hunter2-store@db.example/d'\n[agent]\nmodel = 'anthropic/claude-sonnet-5-6'\n\
          [providers.anthropic]\nheaders = { X-Api-Key = 'hunter2-header', X-Team = 'red' }",
@@ -84,7 +84,7 @@ fn no_secret_gets_into_a_bundle() {
     for target in TARGETS {
         let done = deploy(&project, target, &["--include", "."]);
         let all = texts(Path::new(done.field("folder"))) + &done.stdout;
-        assert!(!all.contains("hunter2") && all.contains("notes.txt") && !all.contains("project/deploy/"), "{target}");
+        assert!(!all.contains("hunter2") && all.contains("notes.txt") && !all.contains("seed/deploy"), "{target}");
         let names =
             ["ANTHROPIC_API_KEY", "FROM_DOTENV", "SECRET_DATA_KEY_TXT", "SECRET_PROVIDERS_ANTHROPIC_HEADERS_X_API_KEY"];
         assert_eq!(done.ok()["secrets"], json!([&names[..], &["SECRET_STORE_URL", "TOOLCELL_TOKEN"]].concat()));

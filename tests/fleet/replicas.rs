@@ -55,7 +55,7 @@ fn a_thousand_racing_keyed_calls_have_one_effect_for_each_key() {
     assert_eq!(payments(&bank).into_values().collect::<Vec<_>>(), [1; 250]);
     assert_eq!(answers.lock().unwrap().len(), 250);
     // Each call has a record, and each effect an intent.
-    assert_eq!(projects[0].run(&["audit", "verify"]).ok()["head"]["seq"], 1250);
+    assert_eq!(projects[0].run(&["audit", "verify"]).ok()["records"], 1250);
 }
 
 #[test]
@@ -165,15 +165,14 @@ fn a_question_is_answered_and_a_stream_goes_on_at_another_replica() {
     other.post(&format!("/v1/approvals/{}/approve", asked.at("/approval_id")), json!({})).ok();
     pay(&other, &bank, "call").ok();
 
-    // The change set that waits is on one machine, but the yes holds for the same change on another.
-    projects.iter().for_each(|project| project.put("data/a", "old"));
-    let edit = |replica: &Client| {
-        let arguments = json!({"steps": [["write", "data/a", "new"]]}).to_string();
-        replica.send("POST", "/v1/tools/probe_run", &[("Idempotency-Key", "edit")], &arguments)
-    };
-    other.post(&format!("/v1/approvals/{}/approve", edit(&one).at("/approval_id")), json!({})).ok();
-    edit(&other).ok();
-    assert_eq!(projects.each_ref().map(|project| project.get("data/a").unwrap()), ["old", "new"]);
+    // The change set waits in one state folder, but the yes holds for the same change made from another.
+    let (mut third, edit): (_, &[&[&str]]) = (Project::new(""), &[&["write", "data/a", "new"]]);
+    third.root.clone_from(&projects[0].root);
+    third.put("data/a", "old");
+    let asked = projects[0].steps(edit, &["--key", "edit"]);
+    other.post(&format!("/v1/approvals/{}/approve", asked.field("approval_id")), json!({})).ok();
+    third.steps(edit, &["--key", "edit"]).ok();
+    assert_eq!(third.get("data/a").unwrap(), "new");
 
     let start = json!({"prompt": "pay", "run_id": "r", "stream": true}).to_string();
     let first: Vec<_> = one.stream("POST", "/v1/runs", &[], &start).collect();

@@ -110,6 +110,11 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let home = findings.add("store", home.map(|home| (home.clone(), home.state.display().to_string())));
     if let (Some(project), Ok(ceilings)) = (project, ceilings) {
         findings.warn(policy::doctor::project(&ceilings, &project));
+        if project.shares_its_store() {
+            let mut shared = project.clone();
+            let store = context.attach(&mut shared).await;
+            findings.check("PostgreSQL", store.map(|_| format!("as the project {}", one_line(shared.id()))));
+        }
         if let Some(home) = home {
             tools(context, &project, args.call, &mut findings).await;
             secrets(&project, &home, &mut findings);

@@ -30,7 +30,7 @@ pub async fn run(context: &Context, Command::Migrate { to }: Command) -> Result<
     }
     let rows: u64 = imported.0.values().sum();
     let next = if project.shares_its_store() { "" } else { "To use it, set `url` in [store].\n" };
-    context.output.success(json!({ "tables": imported, "head": head }), || {
+    context.output.success(json!({ "tables": imported, "records": head.seq, "head": head.hash }), || {
         format!(
             "Copied {rows} rows. The chain is intact, with {} records. The SQLite store is unchanged.\n{next}",
             head.seq

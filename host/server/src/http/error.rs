@@ -31,7 +31,7 @@ pub fn status_of(error: &Error) -> StatusCode {
             StatusCode::CONFLICT
         }
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
-        Code::Limit if error.retryable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::Limit | Code::Storage if error.retryable => StatusCode::SERVICE_UNAVAILABLE,
         Code::Model => StatusCode::BAD_GATEWAY,
         Code::Storage | Code::Tampered => StatusCode::INTERNAL_SERVER_ERROR,
         _ => StatusCode::UNPROCESSABLE_ENTITY,

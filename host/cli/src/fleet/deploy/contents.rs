@@ -33,7 +33,7 @@ const INPUTS: [(&str, &[&str]); 4] = [
 struct Copier<'a> {
     root: &'a Path,
     bundle: &'a Bundle,
-    /// The files that secrets come from.
+    /// The files that secrets come from, and the config as it is written.
     private: Vec<PathBuf>,
 }
 
@@ -46,7 +46,8 @@ pub async fn copy(
     bundle: &Bundle,
 ) -> Result<Vec<String>> {
     let (root, read) = (project.root(), &project.config);
-    let copier = Copier { root, bundle, private: project.secret_files() };
+    let private = project.secret_files().into_iter().chain(project.file().map(Into::into)).collect();
+    let copier = Copier { root, bundle, private };
     for (name, section) in read.sections() {
         if let Source::File(path) = &section.source {
             fs::metadata(root.join(path)).map_err(|cause| read.in_section(name, failure("read", path, cause)))?;

@@ -6,6 +6,7 @@ use http::HeaderMap;
 use serde::Serialize;
 use toolcell_core::ceiling::Ceilings;
 use toolcell_core::{Code, Error};
+use toolcell_core::{Code, Error};
 use utoipa::ToSchema;
 
 use super::shapes::Done;
@@ -27,7 +28,10 @@ pub async fn readyz(State(app): State<App>) -> ApiResult<Json<Done>> {
         return Err(ApiError::unavailable("the server is stopping"));
     }
     // Anybody can ask, so the cause and its path stay here.
-    app.gate().store().head().await.map_err(|_| ApiError::unavailable("the store cannot be read"))?;
+    app.gate().store().head().await.map_err(|_| {
+        let error = Error::new(Code::Storage, "the store cannot be read").hint("`toolcell doctor` says why");
+        Error { retryable: true, ..error }
+    })?;
     Ceilings::current().map_err(|_| ApiError::unavailable("a ceiling cannot be read"))?;
     Ok(Json(Done { ok: true }))
 }
