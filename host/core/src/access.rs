@@ -10,6 +10,7 @@ use crate::config::{Config, Placement, SecretSource, Section, Source};
 use crate::http_rule::HttpRule;
 use crate::policy::NameGlob;
 
+/// All that a config grants and holds back. It is what trust stores.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
     sections: Vec<String>,

@@ -144,14 +144,17 @@ impl Gate {
         let _ = self.0.room.acquire_many(pipeline::ROOM).await;
     }
 
+    /// The project, as it was when the gate opened.
     pub fn project(&self) -> &Project {
         &self.0.project
     }
 
+    /// The store that holds its record.
     pub fn store(&self) -> &Store {
         &self.0.store
     }
 
+    /// The project's secrets.
     pub fn secrets(&self) -> &Secrets {
         &self.0.secrets
     }

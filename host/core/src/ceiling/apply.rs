@@ -33,7 +33,9 @@ struct Applied {
 /// What the config and the ceilings together say about a tool.
 #[derive(Clone, Debug)]
 pub struct Ruling {
+    /// The strictest of the config's and the ceilings' verdicts.
     pub verdict: Verdict,
+    /// The ceilings' bounds on answers that are given in advance.
     pub holds: Vec<Hold>,
 }
 
@@ -42,6 +44,7 @@ pub struct Ruling {
 pub struct Hold {
     /// The key and its place, as messages name them.
     pub name: String,
+    /// The effects that may still be approved in advance.
     pub except: Vec<Approval>,
 }
 

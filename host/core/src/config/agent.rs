@@ -26,21 +26,30 @@ use crate::policy::NameGlob;
 pub struct AgentConfig {
     /// `provider/model`
     pub model: Option<String>,
+    /// The system prompt.
     pub instructions: Option<String>,
+    /// The models to try, in order, when `model` fails.
     pub fallback: Vec<String>,
+    /// The provider's own, if it is not set.
     #[serde(deserialize_with = "temperature")]
     pub temperature: Option<f64>,
+    /// For one reply.
     pub max_output_tokens: Option<std::num::NonZeroU64>,
+    /// How hard the model reasons.
     pub effort: Option<Effort>,
     /// For one `ask`, `resume` or turn of a chat.
     pub timeout: Option<Span>,
     /// For one attempt at a reply. It replaces the providers' own.
     pub model_timeout: Option<Span>,
+    /// What a run may use.
     pub budget: Budget,
+    /// How often calls may be made.
     pub rate_limit: RateLimits,
     /// How long a reply is reused for an identical request.
     pub cache: Option<Span>,
+    /// How the prompt is fitted to the model's window.
     pub context: ContextConfig,
+    /// How much of a session a run is given.
     pub session: SessionLimits,
     /// A JSON Lines file that every run's events are added to.
     pub events: Option<PathBuf>,
@@ -150,13 +159,17 @@ impl AgentConfig {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
+    /// Replies from a provider.
     pub model_calls: u64,
+    /// Calls of tools.
     pub tool_calls: u64,
     /// Rounds of the loop. Unlike `model_calls`, this counts those that the cache answered.
     pub cycles: Option<u64>,
     /// Input and output together.
     pub tokens: Option<u64>,
+    /// Over all requests.
     pub input_tokens: Option<u64>,
+    /// Over all replies.
     pub output_tokens: Option<u64>,
     /// US dollars. When it is not set, [`Self::DEFAULT_COST`] holds for the models whose price is known.
     #[serde(deserialize_with = "dollars")]
@@ -172,6 +185,7 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// US dollars, where the config sets no cost.
     pub const DEFAULT_COST: f64 = 10.0;
 }
 
@@ -196,7 +210,9 @@ impl Default for Budget {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RateLimits {
+    /// For requests to models.
     pub model_calls: Option<Rate>,
+    /// For calls of tools.
     pub tool_calls: Option<Rate>,
 }
 
@@ -227,7 +243,9 @@ impl Default for ContextConfig {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SessionLimits {
+    /// The most earlier messages.
     pub messages: usize,
+    /// The most tokens in them.
     pub tokens: u64,
     /// It was written in a config, though perhaps with the default values.
     #[serde(skip, default = "stated")]

@@ -34,20 +34,33 @@ use crate::{Error, Result};
 /// Each glob becomes a regular expression, which cannot be of any size.
 pub(crate) const MAX_GLOB: usize = 1024;
 
+/// A whole `toolcell.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Which tools may be called, and which need a yes.
     pub policy: Policy,
+    /// The sections, by name.
     pub tools: BTreeMap<String, Section>,
+    /// Databases, by name.
     pub connections: BTreeMap<String, data::Connection>,
+    /// How long old data is kept.
     pub retention: Retention,
+    /// `[store]`
     pub store: store::StoreConfig,
+    /// The settings of `toolcell serve`.
     pub server: server::ServerConfig,
+    /// The default agent.
     pub agent: agent::AgentConfig,
+    /// Named agents.
     pub agents: BTreeMap<String, agent::AgentConfig>,
+    /// How memories are kept and found.
     pub memory: memory::MemoryConfig,
+    /// Model providers, by name.
     pub providers: BTreeMap<String, provider::ProviderConfig>,
+    /// Whose signatures are accepted, by name.
     pub publishers: BTreeMap<String, Publisher>,
+    /// Where tools are searched for, by name.
     pub marketplaces: BTreeMap<String, Marketplace>,
     /// The `toolcell.lock` beside it; see [`Config::set_lock`].
     #[serde(skip)]
@@ -63,7 +76,9 @@ pub struct Config {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Retention {
+    /// For the old contents of changed files.
     pub undo: Span,
+    /// For results, arguments and runs.
     pub results: Span,
 }
 
@@ -75,7 +90,9 @@ impl Default for Retention {
 }
 
 impl Config {
+    /// What a project's config is called.
     pub const FILE_NAME: &str = "toolcell.toml";
+    /// The largest config.
     pub const MAX_BYTES: u64 = 1 << 20;
 
     /// Reads a config. `file` is what messages call it.
@@ -102,6 +119,7 @@ impl Config {
         Ok(config)
     }
 
+    /// Each `[tools.NAME]`, by name.
     pub fn sections(&self) -> impl Iterator<Item = (&str, &Section)> {
         self.tools.iter().map(|(name, section)| (name.as_str(), section))
     }

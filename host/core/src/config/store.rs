@@ -8,10 +8,13 @@ use serde::Deserialize;
 use super::{SecretSource, Span};
 use crate::{Digest, Error, Result};
 
+/// The whole table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct StoreConfig {
+    /// With none, and no [`Self::VARIABLE`], the store is SQLite.
     pub url: Option<ServerUrl>,
+    /// It replaces one in the URL.
     pub password: Option<SecretSource>,
     /// The PostgreSQL schema that holds the tables.
     pub schema: String,
@@ -77,11 +80,14 @@ impl StoreConfig {
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(from = "String")]
 pub enum ServerUrl {
+    /// As it stands in the config.
     Written(String),
+    /// Read when the store is opened.
     Secret(SecretSource),
 }
 
 impl ServerUrl {
+    /// The secret that holds it, if one does.
     pub fn secret(&self) -> Option<&SecretSource> {
         match self {
             Self::Written(_) => None,

@@ -6,7 +6,6 @@ use http::HeaderMap;
 use serde::Serialize;
 use toolcell_core::ceiling::Ceilings;
 use toolcell_core::{Code, Error};
-use toolcell_core::{Code, Error};
 use utoipa::ToSchema;
 
 use super::shapes::Done;
