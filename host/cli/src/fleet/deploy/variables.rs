@@ -32,14 +32,14 @@ pub fn refer(project: &Project, config: &mut DocumentMut) -> BTreeSet<String> {
         let mut named = models.iter().copied().chain(read.memory.provider_model());
         named.any(|model| model.split_once('/').is_some_and(|(own, _)| own == provider))
     };
-    for Predefined { name, keys, base_url_variables, .. } in Predefined::ALL {
+    for Predefined { name, keys, base_url, base_url_variables, .. } in Predefined::ALL {
         // A model with no provider in its name, or no model at all, goes to one whose key is set.
         let may_be_chosen = read.agent.model.as_ref().is_none_or(|model| !model.contains('/'));
         let has_own_key = read.providers.get(*name).is_some_and(|provider| provider.key_env.is_some());
+        // A local server needs no key.
+        let usual = keys.first().copied().filter(|_| !base_url.is_some_and(|url| url.starts_with("http:")));
         if is_used(name) || may_be_chosen && keys.iter().any(is_set) {
-            names.extend(
-                keys.iter().copied().find(is_set).or(keys.first().copied()).filter(|_| !has_own_key).map(Into::into),
-            );
+            names.extend(keys.iter().copied().find(is_set).or(usual).filter(|_| !has_own_key).map(Into::into));
             names.extend(base_url_variables.iter().copied().filter(is_set).map(Into::into));
         }
     }
