@@ -11,6 +11,9 @@ const CONFIG = `
 model = "local/scripted"
 [agents.reader]
 tools = ["fs_read"]
+[agents.team]
+kind = "sequential"
+agents = ["reader"]
 [tools.fs]
 source = "builtin:fs"
 write = ["notes"]
@@ -76,6 +79,16 @@ test("a reply streams, and its chat is there after a reload", async () => {
   await see("First half, second half.");
   assert.equal(await page.locator(".prose strong").textContent(), "half");
   assert.equal(await page.getByLabel("Agent").inputValue(), "reader");
+});
+
+test("a reopened chat goes on with the team that was asked, not the member that answered", async () => {
+  await page.getByLabel("Agent").selectOption("team");
+  await say("All of you", ["From a member."]);
+  await see("From a member.");
+  await page.getByRole("button", { name: "Send" }).waitFor();
+  await page.reload();
+  assert.equal(await page.getByLabel("Agent").inputValue(), "team");
+  await page.getByLabel("Agent").selectOption("agent");
 });
 
 test("a stream that breaks goes on from its last event", async () => {
@@ -216,7 +229,7 @@ test("the graph follows a node's paths", async () => {
   await go("Topology");
   await page.getByRole("button", { name: "agent reader" }).press("Enter");
   const lit = await page.locator(".node:not(.faded) > title").allTextContents();
-  assert.deepEqual(lit.sort(), ["agent reader", "folder notes", "model local/scripted", "tool fs_read"]);
+  assert.deepEqual(lit.sort(), ["agent reader", "agent team", "folder notes", "model local/scripted", "tool fs_read"]);
 });
 
 test("the record is filtered, and a bad filter is explained", async () => {

@@ -3,7 +3,7 @@
 import { path, post } from "./api.js";
 import { h } from "./dom.js";
 import { count, json } from "./format.js";
-import { ask, badge, block, button, toast } from "./widgets.js";
+import { ask, badge, block, button, ticked, toast } from "./widgets.js";
 
 /** Media that cannot hold script or fetch anything. SVG is not among them. */
 const MEDIA = /^(image\/(png|jpeg|gif|webp)|audio\/(mpeg|wav|ogg|webm))$/;
@@ -38,7 +38,14 @@ export const titled = (title, ...children) => h("div", "titled", h("h3", "", tit
 
 /** @param {Api.Denial} denial */
 const refusal = ({ access, target, reason, allow }) =>
-  h("p", "", h("code", "", `${access} ${target}`), ` ${reason}`, allow && [". To allow it: ", h("code", "", allow)]);
+  h(
+    "p",
+    "",
+    h("code", "", `${access} ${target}`),
+    " ",
+    ticked(reason),
+    allow && [". To allow it: ", h("code", "", allow)],
+  );
 
 /** @param {Api.Result & { arguments?: unknown }} call @returns {Child} */
 export const callDetails = (call, dryRun = false) => [

@@ -83,6 +83,7 @@ declare namespace Api {
     duration_ms: number;
   }
   interface Run extends RunSummary {
+    asked_agent: string | null;
     output: string | null;
     error?: Problem;
     approvals?: string[];

@@ -37,9 +37,9 @@ export const empty = (title, advice) => h("div", "empty", h("h2", "", title), h(
 export const heading = (title, about, ...actions) =>
   h("header", "heading", h("div", "", h("h1", "", title), h("p", "muted", about)), h("div", "actions", actions));
 
-/** @param {string} label @param {HTMLElement} control @param {Child} [help] */
+/** @param {string} label @param {HTMLElement} control @param {string} [help] */
 export const field = (label, control, help) =>
-  h("label", "field", h("span", "", label), control, help && h("small", "muted", help));
+  h("label", "field", h("span", "", label), control, help && h("small", "muted", ticked(help)));
 
 /** @param {Record<string, Child>} figures */
 export const stats = (figures) =>

@@ -31,7 +31,7 @@ async function sessionLinks(current) {
       "a",
       { href: href("chat", name), "aria-current": name === current && "true" },
       h("span", { title: name }, titleOf(name)),
-      h("small", "muted", count(turns, "turn"), " · ", time(updated)),
+      h("small", "muted", turns > 0 && `${count(turns, "turn")} · `, time(updated)),
     ),
   );
 }
@@ -131,7 +131,7 @@ export async function chat({ id, signal }) {
   const latest = (await Promise.all(loaded)).at(-1);
   picker.selectedIndex = Math.max(
     0,
-    agents.findIndex(({ name }) => name === latest?.agent),
+    agents.findIndex(({ name }) => name === latest?.asked_agent),
   );
   dryRun.checked = latest?.dry_run ?? false;
 

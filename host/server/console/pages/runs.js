@@ -101,7 +101,11 @@ async function timeline({ id, signal }) {
     if (state !== drawn) {
       drawn = state;
       const effects = steps.flatMap((step) => (step.kind === "tool" && step.effects) || []);
-      const about = [h("code", "", id), ` · ${dotted(run.agent, run.dry_run && "dry run", " ")}`, time(run.started)];
+      const about = [
+        h("code", "", id),
+        ` · ${dotted(run.asked_agent, run.dry_run && "dry run", " ")}`,
+        time(run.started),
+      ];
       fill(
         head,
         heading(["Run ", badge(run.status)], about, actions(run, { effects })),

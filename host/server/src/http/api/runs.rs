@@ -204,6 +204,8 @@ fn started(run: &Run) -> String {
 pub struct RunDetails {
     #[serde(flatten)]
     result: RunResult,
+    /// The one of `[agents]` that was asked. `agent` is the one that answered, which may be its child.
+    asked_agent: Option<String>,
     prompt: String,
     started: String,
     dry_run: bool,
@@ -211,8 +213,8 @@ pub struct RunDetails {
 
 impl RunDetails {
     pub fn of(run: &Run) -> ApiResult<Self> {
-        let dry_run = run.start().dry_run;
-        Ok(Self { result: run.report()?.into(), prompt: prompt_of(run), started: started(run), dry_run })
+        let (dry_run, asked_agent) = (run.start().dry_run, run.start().agent.clone());
+        Ok(Self { result: run.report()?.into(), asked_agent, prompt: prompt_of(run), started: started(run), dry_run })
     }
 }
 
