@@ -71,7 +71,7 @@ fn a_purge_blots_the_text_out_of_runs_which_stay_readable() {
     for word in ["zebra", "okapi"] {
         let id = memory(&project, &["recall", word]).ok()["memories"][0]["id"].as_str().unwrap().to_owned();
         memory(&project, &["forget", &id, "--purge"]).ok();
-        assert_eq!(holding(&project.home, word.as_bytes()), [std::path::Path::new(""); 0]);
+        assert_eq!(holding(&project.home, word.as_bytes()), Vec::<std::path::PathBuf>::new());
     }
     for run in ["first", "second"] {
         assert_eq!(project.run(&["resume", run]).ok()["output"], "Done.");
@@ -89,7 +89,7 @@ fn a_purge_takes_the_agents_own_copy_and_names_any_other() {
     let purge = memory(&project, &["forget", &id, "--purge"]);
     assert_eq!((purge.ok()["purged"].as_array().unwrap().len(), &purge.ok()["still_in"]), (2, &json!([twin])));
     memory(&project, &["forget", &twin, "--purge"]).ok();
-    assert_eq!(holding(&project.home, b"zebra"), [std::path::Path::new(""); 0]);
+    assert_eq!(holding(&project.home, b"zebra"), Vec::<std::path::PathBuf>::new());
     project.run(&["audit", "verify"]).ok();
 }
 

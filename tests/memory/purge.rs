@@ -47,11 +47,11 @@ fn a_purge_leaves_no_byte_in_the_state_folder_and_the_chain_verifies() {
     let forgotten = memory(&project, &["forget", &id]);
 
     assert_eq!(memory(&project, &["forget", &id, "--purge", "--dry-run"]).ok()["purged"].as_array().unwrap().len(), 2);
-    assert_ne!(holding(&project.home, b"zebra"), [Path::new(""); 0]);
+    assert_ne!(holding(&project.home, b"zebra"), Vec::<PathBuf>::new());
     assert_eq!(count(vectors), 73);
     memory(&project, &["forget", &id, "--purge"]).ok();
     assert_eq!((count(vectors), count("SELECT COUNT(*) FROM memory_derived")), (71, 71));
-    assert_eq!(holding(&project.home, b"zebra"), [Path::new(""); 0]);
+    assert_eq!(holding(&project.home, b"zebra"), Vec::<PathBuf>::new());
 
     project.run(&["audit", "verify"]).ok();
     assert_eq!(memory(&project, &["rollback", forgotten.field("change_id")]).ok()["changes"], json!([]));

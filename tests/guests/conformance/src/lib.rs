@@ -86,7 +86,7 @@ fn routed(#[schemars(extend("x-mcp-header" = "Region"))] region: String) -> Stri
 /// Have the test's helper edit the config.
 #[tool(effect = "read")]
 fn trigger_tool_change() -> Result<String> {
-    Ok(http::get(&format!("{}/edit", std::env::var("HELPER")?)).send()?.text()?)
+    http::get(&format!("{}/edit", std::env::var("HELPER")?)).send()?.text()
 }
 
 /// Return the message, once a person has agreed.
@@ -122,5 +122,5 @@ fn input_required_result_tampered_state() -> &'static str {
 /// Need a yes to start, and another to send a request.
 #[tool(effect = "destructive")]
 fn input_required_result_multi_round() -> Result<String> {
-    Ok(http::post(&format!("{}/post", std::env::var("HELPER")?)).body("once").send()?.text()?)
+    http::post(&format!("{}/post", std::env::var("HELPER")?)).body("once").send()?.text()
 }
