@@ -1,5 +1,5 @@
 //! The vocabulary of toolcell: config, manifests, policy, calls and errors. Its only I/O is to read
-//! the ceilings and the time zone.
+//! the ceilings, the time zone and a file that it is given.
 
 pub mod access;
 mod call;
@@ -12,6 +12,7 @@ mod denial;
 mod digest;
 mod env;
 mod error;
+pub mod file;
 pub mod http_rule;
 mod identity;
 pub mod lock;

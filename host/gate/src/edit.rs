@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 use toolcell_core::config::Config;
+use toolcell_core::file::{read, read_text};
 use toolcell_core::lock::Lock;
 use toolcell_core::{Error, Result, crash_point};
 use toolcell_store::Store;
 
-use crate::project::read_text;
 use crate::{Project, workers};
+
+/// How the name of a file starts until it is put in place.
+const DRAFT: &str = ".toolcell-draft-";
 
 impl Project {
     /// Applies `change` to the config's text and the lock as they are now, and writes both or neither.
@@ -25,6 +28,7 @@ impl Project {
             File::open(&root).and_then(|folder| folder.lock().map(|()| folder)).map_err(unwritable(&root))
         })
         .await?;
+        sweep(self.root());
         let is_new = file.symlink_metadata().is_err();
         let old_text = if is_new { String::new() } else { read_text(&file).map_err(unwritable(&file))? };
         let before = self.reread(&file, &old_text, read_lock(self.root())?)?;
@@ -41,8 +45,9 @@ impl Project {
         // A config that is a link stays one.
         let config = (file.canonicalize().unwrap_or(file), text, old_text);
         let mut files = [(lock_file, new_lock, old_lock), config];
-        // An entry without a section does no harm, so that is what a crash between the two leaves.
-        if after.config.tools.len() < before.config.tools.len() {
+        // A crash between the two leaves an entry without a section, which does no harm, or an old entry, from which
+        // the same update can be made again.
+        if after.config.tools.len() <= before.config.tools.len() {
             files.reverse();
         }
         replace(files.into_iter().filter(|(_, new, old)| new != old).map(|(path, new, _)| (path, new)))?;
@@ -57,11 +62,20 @@ impl Project {
 /// The lock in `root`, which is empty if there is none.
 pub(crate) fn read_lock(root: &Path) -> Result<Lock> {
     let file = root.join(Lock::FILE_NAME);
-    match toolcell_registry::files::read(&file, Lock::MAX_BYTES).and_then(|bytes| io::read_to_string(&bytes[..])) {
+    match read(&file, Lock::MAX_BYTES).and_then(|bytes| io::read_to_string(&bytes[..])) {
         Ok(text) => Lock::parse(&text, &file.display().to_string()),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Lock::default()),
         Err(cause) => Err(Error::config(format!("cannot read {}: {cause}", file.display()))
             .hint("restore it from version control, or delete it and run `toolcell update`")),
+    }
+}
+
+/// Deletes the drafts that a crash has left. Whoever calls this holds the folder's lock, so none is in use.
+fn sweep(root: &Path) {
+    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }
 
@@ -92,7 +106,7 @@ fn draft(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
         return Err(io::Error::other("it is read-only"));
     }
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".toolcell-").permissions(kept.clone().unwrap_or(Permissions::from_mode(0o666)));
+    builder.prefix(DRAFT).permissions(kept.clone().unwrap_or(Permissions::from_mode(0o666)));
     let mut draft = builder.tempfile_in(path.parent().unwrap_or(path))?;
     draft.write_all(bytes)?;
     kept.map_or(Ok(()), |kept| draft.as_file().set_permissions(kept))?;

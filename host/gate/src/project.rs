@@ -2,14 +2,14 @@
 
 pub(crate) mod pinned;
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use toolcell_core::access::{Access, Paths};
 use toolcell_core::command::CommandManifest;
 use toolcell_core::config::provider::secret_variables;
 use toolcell_core::config::{Config, SecretSource, Source};
+use toolcell_core::file::read_text;
 use toolcell_core::lock::Lock;
 use toolcell_core::text::one_line;
 use toolcell_core::{Env, Error, Result};
@@ -259,15 +259,6 @@ impl Paths for Disk<'_> {
     fn opens_credentials(&self, inner: &Path, outer: &Path) -> bool {
         files::opens_credentials(inner, outer)
     }
-}
-
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    // Opening a FIFO would wait for ever.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a file"));
-    }
-    let text = io::read_to_string(File::open(path)?.take(Config::MAX_BYTES + 1))?;
-    if text.len() as u64 > Config::MAX_BYTES { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
 }
 
 fn read_dotenv(path: &Path) -> Vec<(String, String)> {

@@ -10,11 +10,11 @@ use url::Url;
 
 use super::models::{AgentBound, ProviderBounds};
 use super::patterns::{SecretPattern, SourcePattern};
-use super::watch::read_text;
 use super::{Folder, Origin, Pattern, refusal};
 use crate::config::memory::{ANY_NAMESPACE, is_name};
 use crate::config::provider::BaseUrl;
 use crate::config::{Approval, PathGlob, Publisher, Rate, RequiredPublishers, SecretSource, Size, Span, report};
+use crate::file::read_text;
 use crate::http_rule::{HttpRule, Target};
 use crate::policy::Policy;
 use crate::text::one_line;
@@ -207,8 +207,9 @@ pub(super) fn beside(path: &Path, other: &Path) -> PathBuf {
     path.parent().unwrap_or(path).join(other)
 }
 
-/// A key for every tool that was added at the end of the file lands in the last table.
+/// Says where an unknown key's subject goes. A key that was added at the end of the file lands in the last table.
 fn misplaced(error: Error) -> Error {
+    const AT_THE_TOP: &str = "at the top of the file, above the first table";
     const TOP: [&str; 12] = [
         "read",
         "write",
@@ -225,9 +226,16 @@ fn misplaced(error: Error) -> Error {
     ];
     let key = error.message.split_once("unknown key ").and_then(|(_, rest)| report::quoted(rest).next());
     let hint = match key {
-        Some(key) if TOP.contains(&key) => format!("`{key}` belongs at the top of the file, above the first table"),
+        Some(key) if TOP.contains(&key) => format!("`{key}` belongs {AT_THE_TOP}"),
         Some(key @ ("allow" | "deny" | "confirm" | "second_person")) => format!("`{key}` belongs under `[policy]`"),
-        Some("budget") => "`budget` belongs under `[agent]`".into(),
+        Some("budget" | "budgets") => "`budget` belongs under `[agent]`".into(),
+        Some("agents") => "the limits under `[agent]` hold for every agent".into(),
+        Some("limits" | "defaults") => format!("write `timeout`, `memory` and the other limits {AT_THE_TOP}"),
+        Some("folders" | "paths" | "files") => format!("list folders in `read` and `write`, {AT_THE_TOP}"),
+        Some("hosts" | "destinations" | "network") => format!("list requests in `http`, {AT_THE_TOP}"),
+        Some(key) if key.starts_with("require") => {
+            format!("write `signed = true` {AT_THE_TOP}, and a `[publishers.NAME]` for each publisher")
+        }
         _ => return error,
     };
     error.hint(hint)

@@ -1,7 +1,7 @@
 //! The ceiling: an administrator's bounds on whatever a config, a flag or a program asks for.
 //!
 //! Ceilings belong to the process. Whoever is about to act asks for [`Ceilings::current`], so there is no
-//! value that a front end could forget to pass on. Reading them is the only I/O in this crate.
+//! value that a front end could forget to pass on.
 
 mod apply;
 mod file;

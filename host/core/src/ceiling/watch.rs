@@ -1,7 +1,7 @@
 //! Finding the ceilings, and following them while the process runs.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use parking_lot::Mutex;
 
 use super::{Ceiling, Ceilings};
-use crate::config::Config;
+use crate::file::read_text;
 use crate::text::one_line;
 use crate::{Error, Result};
 
@@ -113,15 +113,6 @@ impl Watched {
 fn is_absent(path: &Path) -> bool {
     let nearest = path.ancestors().find(|place| place.symlink_metadata().is_ok());
     nearest.is_some_and(|place| place != path && place.is_dir())
-}
-
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
-    // Opening a FIFO would wait for ever.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a file"));
-    }
-    let text = io::read_to_string(File::open(path)?.take(Config::MAX_BYTES + 1))?;
-    if text.len() as u64 > Config::MAX_BYTES { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
 }
 
 fn unreadable(path: &Path, cause: &io::Error) -> Error {
