@@ -149,6 +149,28 @@ fn trust_the_ceiling_and_doctor_cover_it() {
 }
 
 #[test]
+fn the_ceilings_policy_and_limits_hold_for_it() {
+    let far = mock(|method, request| match request.body.contains("quick") {
+        true => task(method, "COMPLETED", "done"),
+        false => task(method, "WORKING", ""),
+    });
+    let project = Project::new(&config(&far.url, "timeout = '1m'").replace("agents.far", "agents.fs_far"));
+    let under = |ceiling: &str, prompt: &str| {
+        project.put("ceiling.toml", ceiling);
+        project.run(&["--ceiling", "ceiling.toml", "--yes", "ask", "--agent", "fs_far", prompt])
+    };
+    for ceiling in ["policy.deny = ['*']", "policy.allow = ['fs_*']", "policy.confirm = ['*']", "approve = []"] {
+        assert_has(under(ceiling, "quick").fails("denied"), "ceiling.toml:1");
+    }
+    assert_eq!(far.seen().len(), 0);
+    let lenient = "rate_limit = '1/h'\npolicy = { allow = ['fsfar_*'], approve = ['fsfar_ask'] }";
+    assert_eq!(under(lenient, "quick").ok()["output"], "done");
+    assert_has(under(lenient, "quick").fails("rate_limited"), "ceiling.toml:1");
+    assert_eq!(count(&far, "SendMessage"), 1);
+    assert_has(under("timeout = '2s'", "slow").fails("timeout"), "ceiling.toml:1");
+}
+
+#[test]
 fn a_config_that_is_wrong_says_why_and_repeats_no_secret() {
     for (config, cause) in [
         ("[agents.far]\nkind = 'remote'".into(), "needs `a2a`"),

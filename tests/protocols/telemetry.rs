@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{KEYS, Team, mcp, model, user};
 use crate::agent::agent;
+use crate::support::serve::{Served, TOKEN};
 use crate::support::server::{Response, Server};
 use crate::support::{Project, assert_has, until};
 
@@ -73,4 +74,19 @@ fn a_collector_that_fails_or_a_setting_that_is_not_ours_is_only_a_warning() {
     let team = start("OTEL_EXPORTER_OTLP_HEADERS", "x-key=abc");
     until(|| team.served.log().contains("takes no spans"));
     assert_eq!([&collector.seen()[0].path, &collector.seen()[0].headers["x-key"]], ["/v1/traces", "abc"]);
+}
+
+#[test]
+fn a_running_server_stops_exporting_when_its_ceiling_changes() {
+    let collector = Server::start(|_| Response::ok(""));
+    let project = Project::kit("").with_env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url);
+    let project = project.with_env("OTEL_BSP_SCHEDULE_DELAY", "10");
+    project.put("ceiling.toml", format!("http = ['POST {}/**']", collector.url));
+    let mut command = project.command(&["--ceiling", "ceiling.toml"]);
+    let served = Served::from(command.env("TOOLCELL_TOKEN", TOKEN));
+    let call = || served.post("/v1/tools/kit_random", json!({}));
+    call().ok();
+    until(|| !collector.seen().is_empty());
+    project.put("ceiling.toml", "http = []");
+    until(|| call().status == 200 && served.log().contains("spans are dropped: the OTLP endpoint needs"));
 }

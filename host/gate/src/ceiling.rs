@@ -5,6 +5,7 @@ use toolcell_core::config::{Section, Source};
 use toolcell_core::http_rule::HttpRule;
 use toolcell_core::{Code, Digest, Error, Result};
 use toolcell_effects::files;
+use toolcell_store::Store;
 
 use crate::catalog::{Granted, Sections};
 use crate::flight::Flight;
@@ -98,16 +99,21 @@ fn grants_taken(granted: &Granted, written: &Section) -> Vec<String> {
 impl Flight {
     /// A ceiling's rate is for each caller and function of a source, so that no second section or project doubles it.
     pub async fn take_ceiling_rates(&self) -> Result<()> {
-        let (granted, tool) = (&self.tool.granted, &self.entry.tool);
-        for (rate, bound) in granted.bounds.iter().filter_map(|bound| Some((bound.rate_limit?, bound))) {
-            let (component, index, caller) = (granted.component.digest(), self.tool.index, &self.entry.caller);
-            let name = format!("{rate} at {} for {component} {index} by {caller}", bound.place("rate_limit"));
-            if let Some(wait) = self.store().take_rate(&name, rate).await? {
-                let message = format!("`{tool}` is limited to {rate} by {}", bound.name("rate_limit"));
-                let hint = format!("try again in {:.1} s", wait.as_secs_f32().max(0.1));
-                return Err(Error { retryable: true, ..Error::new(Code::RateLimited, message).hint(hint) });
-            }
-        }
-        Ok(())
+        let (granted, index, caller) = (&self.tool.granted, self.tool.index, &self.entry.caller);
+        let counted = || format!("{} {index} by {caller}", granted.component.digest());
+        take_rates(self.store(), &granted.bounds, &self.entry.tool, counted).await
     }
+}
+
+/// Counts a call of `tool` against each rate of `bounds`. Calls for which `counted` is the same share a count.
+pub(crate) async fn take_rates(store: &Store, bounds: &Bounds, tool: &str, counted: impl Fn() -> String) -> Result<()> {
+    for (rate, bound) in bounds.iter().filter_map(|bound| Some((bound.rate_limit?, bound))) {
+        let name = format!("{rate} at {} for {}", bound.place("rate_limit"), counted());
+        if let Some(wait) = store.take_rate(&name, rate).await? {
+            let message = format!("`{tool}` is limited to {rate} by {}", bound.name("rate_limit"));
+            let hint = format!("try again in {:.1} s", wait.as_secs_f32().max(0.1));
+            return Err(Error { retryable: true, ..Error::new(Code::RateLimited, message).hint(hint) });
+        }
+    }
+    Ok(())
 }

@@ -13,7 +13,7 @@ use toolcell_core::config::A2a;
 use toolcell_core::config::agent::AgentConfig;
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Code, Digest, Error, Identity, Part, Result};
-use toolcell_gate::Gate;
+use toolcell_gate::{Gate, Passage};
 use toolcell_models::Message;
 use toolcell_remote::a2a::{Client, Standing, State};
 
@@ -41,12 +41,13 @@ pub async fn check_remote(gate: &Gate, name: &str, link: &A2a) -> Result<()> {
     connect(gate, name, link, None).await.map(drop)
 }
 
-async fn connect(gate: &Gate, name: &str, link: &A2a, identity: Option<Arc<Identity>>) -> Result<Client> {
-    let reading = Client::connect(gate.http_to(name, link)?, &link.card, identity);
+async fn connect(gate: &Gate, name: &str, link: &A2a, identity: Option<Arc<Identity>>) -> Result<(Client, Passage)> {
+    let (http, passage) = gate.passage_to(name, link, identity.as_deref())?;
+    let reading = Client::connect(http, &link.card, identity);
     let late = |_| {
         Err(Error::new(Code::Timeout, "its card did not come in time").hint("check that it runs, at the `a2a.url`"))
     };
-    tokio::time::timeout(BRIEF, reading).await.unwrap_or_else(late)
+    Ok((tokio::time::timeout(BRIEF, reading).await.unwrap_or_else(late)?, passage))
 }
 
 #[async_trait]
@@ -69,12 +70,16 @@ impl Agent {
             return Err(in_doubt("the run stopped before it had answered"));
         }
         let connecting = connect(&self.gate, &self.name, &self.link, errand.identity.cloned());
-        let client = errand.cancel.run_until_cancelled(connecting).await.ok_or_else(cancelled)?;
-        let client = client.map_err(|error| if saved["task"].is_string() { out_of_sight(error) } else { error })?;
-        let deadline = tokio::time::Instant::now() + self.link.section.timeout.0;
+        let connected = errand.cancel.run_until_cancelled(connecting).await.ok_or_else(cancelled)?;
+        let (client, passage) =
+            connected.map_err(|error| if saved["task"].is_string() { out_of_sight(error) } else { error })?;
+        let deadline = tokio::time::Instant::now() + passage.timeout.0;
         let mut standing = match saved["task"].as_str() {
             Some(task) => Standing { task: task.into(), state: State::Working, text: String::new() },
-            None => send(&client, errand, deadline).await?,
+            None => {
+                passage.take_rates(&errand.owner.caller).await?;
+                send(&client, errand, deadline).await?
+            }
         };
 
         let task = standing.task.clone();
@@ -82,10 +87,7 @@ impl Agent {
             errand.cancel.run_until_cancelled(tokio::time::timeout_at(deadline, wait(&client, &mut standing)));
         let result = match waiting.await {
             Some(Ok(result)) => result,
-            Some(Err(_)) => {
-                Err(Error::new(Code::Timeout, format!("it did not finish within {}", self.link.section.timeout))
-                    .hint("raise `a2a.timeout`"))
-            }
+            Some(Err(_)) => Err(passage.too_late()),
             None => Err(cancelled()),
         };
         let is_asking = standing.state == State::Asking;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter};
 use toolcell_core::ceiling::Ceilings;
 use toolcell_core::text::one_line;
@@ -56,7 +56,7 @@ fn provider() -> Result<Option<SdkTracerProvider>> {
     let url = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
         Error::config("the OTLP endpoint is no HTTP address").hint("give one such as http://localhost:4318")
     })?;
-    Ceilings::current()?.check_destination("the OTLP endpoint", "POST", &url)?;
+    permit(&url)?;
 
     // This fails only if the program has chosen its own provider, which will do.
     #[allow(deprecated, reason = "ring is the one provider that this workspace builds")]
@@ -64,8 +64,12 @@ fn provider() -> Result<Option<SdkTracerProvider>> {
     let inner = opentelemetry_otlp::SpanExporter::builder().with_http().build();
     let inner =
         inner.map_err(|cause| Error::config(format!("cannot set up OTLP: {}", one_line(&cause.to_string()))))?;
-    let exporter = Exporter { inner, origin: url.origin().ascii_serialization(), is_failing: AtomicBool::new(false) };
+    let exporter = Exporter { inner, url, is_failing: AtomicBool::new(false) };
     Ok(Some(SdkTracerProvider::builder().with_resource(resource()).with_batch_exporter(exporter).build()))
+}
+
+fn permit(url: &Url) -> Result<()> {
+    Ceilings::current()?.check_destination("the OTLP endpoint", "POST", url)
 }
 
 fn resource() -> Resource {
@@ -79,15 +83,23 @@ fn resource() -> Resource {
 #[derive(Debug)]
 struct Exporter {
     inner: opentelemetry_otlp::SpanExporter,
-    origin: String,
+    url: Url,
     is_failing: AtomicBool,
 }
 
 impl SpanExporter for Exporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let result = self.inner.export(batch).await;
+        // A ceiling may have changed since the start.
+        let (result, why) = match permit(&self.url) {
+            Ok(()) => (self.inner.export(batch).await, None),
+            Err(error) => (Err(OTelSdkError::InternalFailure(error.message.clone())), Some(error.message)),
+        };
         if !self.is_failing.swap(result.is_err(), Ordering::Relaxed) && result.is_err() {
-            tracing::warn!("the OTLP collector at {} takes no spans; they are dropped until it does", self.origin);
+            let origin = self.url.origin().ascii_serialization();
+            match why {
+                Some(why) => tracing::warn!("spans are dropped: {why}"),
+                None => tracing::warn!("the OTLP collector at {origin} takes no spans; they are dropped until it does"),
+            }
         }
         result
     }
