@@ -64,7 +64,7 @@ fn a_revoked_digest_stops_loading_for_good(registry: &impl Registry) {
     market.owner.publish(&wasm, &registry.at("acme/renamed:1"), &[]);
     let is_revoked = || {
         let add = ["add", &registry.at("acme/renamed:1"), "--yes"];
-        for args in [&["call", "tool_run"][..], &["install"], &["vendor"], &add] {
+        for args in [&["call", "tool_run"][..], &["install"], &["vendor"], &["update", "--yes"], &add] {
             assert_has(refused(&project, args, "denied"), "`main` has revoked sha256:");
         }
     };

@@ -11,7 +11,7 @@ use toolcell_core::Digest;
 use super::markets::Market;
 use super::reports::log_in;
 use super::{Author, Registry, add, checkout, command, guest, project, refused};
-use crate::support::{Project, Reply, assert_has, until};
+use crate::support::{Project, Reply, assert_has, repository, until};
 
 /// `tester:testpw`, by bcrypt at its lowest cost.
 const HTPASSWD: &str = "tester:$2b$04$881nbLb5KKoq6/NDyL.7Q.8cXE3AJZPdY/3z9c3hfdNRZ34IHocn.\n";
@@ -32,9 +32,12 @@ fn program(name: &str) -> PathBuf {
 
 impl Real {
     pub fn start(with_auth: bool) -> Self {
-        let folder = TempDir::new().unwrap();
-        let mut config =
-            json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": "."}}, "http": {"addr": "127.0.0.1:0"}});
+        Self::with_tls(with_auth, Value::Null)
+    }
+
+    fn with_tls(with_auth: bool, tls: Value) -> Self {
+        let (folder, http) = (TempDir::new().unwrap(), json!({"addr": "127.0.0.1:0", "tls": tls}));
+        let mut config = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": "."}}, "http": http});
         if with_auth {
             config["auth"] = json!({"htpasswd": {"realm": "test", "path": "htpasswd"}});
             fs::write(folder.path().join("htpasswd"), HTPASSWD).unwrap();
@@ -47,7 +50,7 @@ impl Real {
         until(|| {
             let log = fs::read_to_string(&log).unwrap();
             assert!(real.child.try_wait().unwrap().is_none(), "{log}");
-            let address = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once('"'));
+            let address = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once(['"', ',']));
             address.map(|(host, _)| real.host = host.into()).is_some()
         });
         real
@@ -161,6 +164,69 @@ fn and_so_they_do_behind_a_login() {
     run(&workshop, &format!("oras login --plain-http -u tester -p testpw {}", registry.host()));
     both_ways(&registry, &workshop);
     refused(&project(""), &["add", &registry.at("acme/ours:1"), "--yes"], "denied");
+}
+
+#[test]
+fn over_tls_the_certificate_is_checked_before_a_login_is_used() {
+    let mut project = project("");
+    for name in ["own", "stranger"] {
+        let request = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key \
+            -out {name}.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        );
+        let made = Command::new("openssl").args(request.split(' ')).current_dir(&project.root).output().unwrap();
+        assert!(made.status.success(), "{made:?}");
+    }
+    let tls = json!({"certificate": project.root.join("own.crt"), "key": project.root.join("own.key")});
+    let registry = Real::with_tls(true, tls);
+    let reference = registry.at("tool:1");
+    log_in(&mut project, json!({"auths": {registry.host(): {"username": "tester", "password": "testpw"}}}));
+    project.put("tool.wasm", command("", ""));
+    let trusting = |name: &str, args: &[&str]| {
+        Reply::from(project.command(&[&["--json"], args].concat()).env("SSL_CERT_FILE", project.root.join(name)))
+    };
+    for args in [["publish", "tool.wasm", &reference], ["add", &reference, "--yes"]] {
+        assert_has(trusting("stranger.crt", &args).fails("registry"), "certificate");
+        trusting("own.crt", &args).ok();
+    }
+    project.call("tool_run", json!({}), &[]).ok();
+}
+
+/// `keyless/mint.py` made the signature, under a root of its own.
+#[test]
+fn a_keyless_signature_that_cosign_accepts_counts_for_its_identity_issuer_and_root() {
+    const IDENTITY: &str = "https://ci.example/acme/tools/release.yml@refs/tags/v1";
+    const ISSUER: &str = "https://issuer.example";
+    const BUNDLE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
+    let (registry, project) = (Real::start(false), project(""));
+    let (name, reference) = (registry.at("tool"), registry.at("tool:1"));
+    for file in ["tool.wasm", "manifest.json", "bundle.json", "trusted_root.json"] {
+        project.put(file, fs::read(repository().join("tests/distribution/keyless").join(file)).unwrap());
+    }
+    project.put("config.json", "{}");
+    for line in [
+        format!("oras blob push --plain-http {name} tool.wasm"),
+        format!("oras blob push --plain-http {name} config.json"),
+        format!("oras manifest push --plain-http {reference} manifest.json"),
+        format!("oras attach --plain-http --artifact-type {BUNDLE} {reference} bundle.json:{BUNDLE}"),
+        format!(
+            "cosign verify --trusted-root trusted_root.json --certificate-identity {IDENTITY} \
+            --certificate-oidc-issuer {ISSUER} --allow-http-registry {reference}"
+        ),
+    ] {
+        run(&project, &line);
+    }
+    let root = "trusted_root = 'trusted_root.json'";
+    let table = format!("[publishers.ci]\nscope = '{name}'\nidentity = '{IDENTITY}'\nissuer = '{ISSUER}'\n{root}\n");
+    for (right, wrong) in [("tags/v1", "tags/v"), ("tags/v1", "heads/*"), ("//issuer", "//other"), (root, "")] {
+        project.put("toolcell.toml", table.replace(right, wrong));
+        assert_has(refused(&project, &["add", &reference, "--yes"], "denied"), "does not count");
+    }
+    for identity in ["tags/v1", "tags/*"] {
+        project.put("toolcell.toml", table.replace("tags/v1", identity));
+        assert_eq!(add(&project, &reference)["publisher"], "ci");
+        project.call("tool_run", json!({}), &[]).ok();
+    }
 }
 
 #[test]

@@ -180,3 +180,21 @@ fn neither_a_race_nor_a_crash_nor_a_read_only_file_leaves_half_a_change() {
         .unwrap();
     assert_has(refused(&project, &["add", &reference, "--name", "d", "--yes"], "storage"), "read-only");
 }
+
+#[test]
+fn an_update_that_crashed_is_finished_by_running_it_again() {
+    let registry = Mock::start();
+    for (step, tag) in [("1", "tool:2"), ("2", "tool:2"), ("2", "tool:1")] {
+        let project = project("");
+        registry.artifact("tool:1", &command("", ""));
+        add(&project, &registry.at("tool:1"));
+        let digest = registry.artifact(tag, &command("", "write = ['out']"))["digest"].clone();
+        let update = ["update", "tool", "--to", &registry.at(tag), "--yes", "--accept-wider"];
+        assert_eq!(Reply::from(project.command(&update).env("TOOLCELL_CRASH_AT", step)).status, CRASHED);
+        project.run(&update).ok();
+        assert_has(project.get("toolcell.toml").unwrap(), "write = [\"out\"]");
+        assert_has(project.get("toolcell.lock").unwrap(), digest.as_str().unwrap());
+        let mut names = std::fs::read_dir(&project.root).unwrap().map(|entry| entry.unwrap().file_name());
+        assert!(!names.any(|name| name.to_string_lossy().starts_with(".toolcell-")));
+    }
+}

@@ -133,6 +133,14 @@ impl<'a> Update<'a> {
             Some(listed) => {
                 let market = markets.iter().find(|market| market.name == listed.marketplace);
                 let Some((market, tool)) = market.and_then(|it| Some((it, it.index.listing(&listed.name)?))) else {
+                    // A revoked tool is left out of the index too, and is anything but up to date.
+                    let digests: Vec<_> = old.iter().flat_map(|old| [old.digest, old.component]).collect();
+                    session.admission().markets.check(&digests).await.map_err(|error| match error.code {
+                        Code::Denied => error.at(format_args!("`{name}`")).hint(format!(
+                            "no other version is listed; run `toolcell remove {name}`, or `toolcell update {name} --to REF`"
+                        )),
+                        _ => error,
+                    })?;
                     let Listed { marketplace, .. } = listed;
                     warn(&format!("`{name}` stays as it is: `{marketplace}` no longer lists it; `--to REF` moves it"));
                     return Ok(None);
