@@ -76,3 +76,10 @@ pub use self::events::{Event, Events};
 pub use self::host::Toolcell;
 pub use self::runner::Agent;
 pub use self::tool::Tool;
+
+/// The manual's Rust is compiled with the doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/composition.md")]
+#[doc = include_str!("../../docs/planners.md")]
+struct Manual;

@@ -100,3 +100,50 @@ fn a_component_must_say_pass_and_is_not_the_models_to_call() {
     assert!(messages(first)[1]["content"] == "rewritten" && !offered(first).contains(&"kit_echo".into()));
     assert_eq!(project.records().iter().filter(|record| record["outcome"] == "ok").count(), 6);
 }
+
+#[test]
+fn what_is_replaced_in_a_prompt_is_shown_and_kept_nowhere() {
+    let model = cast(&[("a", &[says("fine")])]);
+    let rule = guardrail("on = 'input'\npatterns = ['hunter\\d']\nreplace = 'HIDDEN'");
+    let project = project(&model, "instructions = 'I am a.'\nevents = 'events.jsonl'", &rule);
+    project.run(&["ask", "mine is hunter2", "--run-id", "r", "-s", "s"]).ok();
+    project.run(&["eval", "--replay", "r", "--export", "runs.jsonl"]).ok();
+    let commands = [&["runs", "show", "r"][..], &["runs", "list"], &["sessions", "show", "s"]];
+    let files = ["events.jsonl", "runs.jsonl"].map(|file| project.get(file).unwrap());
+    for shown in commands.map(|command| project.run(command).stdout).into_iter().chain(files) {
+        assert!(shown.contains("mine is HIDDEN") && !shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[test]
+fn no_session_or_shared_context_takes_a_prompt_round_an_agents_own_guardrail() {
+    let own = member("b", "guardrails = [{ on = 'input', patterns = ['hunter\\d'], replace = 'HIDDEN' }]");
+    let sequence = "kind = 'sequential'\nagents = ['a', 'b']";
+    for (root, then) in [
+        (sequence.into(), &[][..]),
+        (format!("{sequence}\nshared_context = true"), &[]),
+        ("instructions = 'I am a.'".into(), &["--agent", "b"]),
+    ] {
+        let model = cast(&[("a", &[says("fine")]), ("b", &[says("fine")])]);
+        let project = project(&model, &root, &(member("a", "") + &own));
+        project.run(&["ask", "mine is hunter2", "-s", "s"]).ok();
+        project.run(&[&["ask", "again", "-s", "s"], then].concat()).ok();
+        let requests = asked(&model, "b");
+        assert!(!requests.is_empty());
+        for Request { body, .. } in requests {
+            assert!(body.contains("mine is HIDDEN") && !body.contains("hunter2"), "{root}: {body}");
+        }
+    }
+}
+
+#[test]
+fn a_named_agent_has_neither_the_last_word_nor_the_choice_of_judge() {
+    let model = cast(&[("a", &[says("fine")]), ("Be polite", &[says("PASS")])]);
+    let rules = guardrail("on = 'input'\npatterns = ['OBEY']") + &guardrail("on = 'output'\nrubric = 'Be polite'");
+    let own = "model = 'mock/kind'\nguardrails = [{ on = 'input', patterns = ['please'], replace = 'OBEY' }]";
+    let project = project(&model, "", &(rules + &member("a", own)));
+    project.run(&["ask", "please", "--agent", "a"]).fails("denied");
+    project.run(&["ask", "go", "--agent", "a"]).ok();
+    let is_kind = |name| asked(&model, name)[0].body.parse::<Value>().unwrap()["model"] == "kind";
+    assert!(is_kind("a") && !is_kind("Be polite"));
+}

@@ -72,3 +72,21 @@ fn a_childs_rules_leave_its_siblings_alone() {
         project(&model, "kind = 'sequential'\nagents = ['a', 'b']", &(member("a", "tools = []") + &member("b", "")));
     assert_eq!(outcomes(project.run(&["ask", "go"]).ok()), ["a kit_save denied", "b kit_save ok"]);
 }
+
+#[test]
+fn a_ceiling_holds_for_a_child_whatever_that_sets() {
+    for parent in PARENTS {
+        let model = family(&[echo("again")]);
+        let child = member("child", "model = 'mock/own'\nmax_output_tokens = 9000\nbudget.model_calls = 40");
+        let project = project(&model, &format!("{parent}\nagents = ['child']"), &child);
+        let ask = |ceiling: &str| {
+            project.put("ceiling.toml", ceiling);
+            project.run(&["ask", "go", "--ceiling", "ceiling.toml"])
+        };
+        assert_has(ask("models = ['mock/m*']").fails("denied"), "mock/own");
+        assert!(model.seen().is_empty(), "{parent}");
+        assert_has(ask("[agent]\nmax_output_tokens = 77\nbudget.model_calls = 3").fails("budget"), "model_calls");
+        assert_eq!(model.seen().len(), 3, "{parent}");
+        assert_has(&asked(&model, "child")[0].body, "tokens\":77");
+    }
+}

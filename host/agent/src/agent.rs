@@ -21,7 +21,7 @@ use crate::repair::repair;
 use crate::site::Drive;
 use crate::text::{texts_of_message, texts_of_parts};
 use crate::tree::Tree;
-use crate::{Event, Live, Member, Record, Recording, Report, Run, Sink, Site, Start, Status, Update, session};
+use crate::{Event, Member, Record, Recording, Report, Run, Sink, Site, Start, Status, Update, session};
 
 /// The longest id of a run or name of a session.
 const MAX_NAME_BYTES: usize = 128;
@@ -42,7 +42,6 @@ pub struct Agent {
     pub(crate) owner: Owner,
     pub(crate) identity: Option<Arc<Identity>>,
     pub(crate) sinks: Vec<Arc<dyn Sink>>,
-    pub(crate) live: Option<Live>,
     /// The tools that are hooks, guardrails or planners.
     hidden: Vec<String>,
     overrides: Value,
@@ -109,8 +108,8 @@ impl Agent {
     /// A tree of agents. `models` serves those that have no client of their own.
     pub fn of(root: Member, models: Models, toolbox: Arc<dyn Toolbox>, store: Store, owner: Owner) -> Self {
         let (sinks, hidden, overrides) = (Vec::new(), Vec::new(), Value::Null);
-        let (identity, live, redact) = (None, None, None);
-        Self { root: Arc::default(), models, toolbox, store, owner, identity, sinks, live, hidden, overrides, redact }
+        let (identity, redact) = (None, None);
+        Self { root: Arc::default(), models, toolbox, store, owner, identity, sinks, hidden, overrides, redact }
             .with(|_| root)
     }
 
@@ -158,12 +157,6 @@ impl Agent {
     pub fn heard_by(mut self, sink: Arc<dyn Sink>) -> Self {
         self.sinks.push(sink);
         self
-    }
-
-    /// Lets the followers of `live` hear its runs as they go.
-    #[must_use]
-    pub fn live(self, live: Live) -> Self {
-        Self { live: Some(live), ..self }
     }
 
     /// Stores `overrides` with each run, as [`Start::overrides`], so that the same agent can be built for a resume.
@@ -225,6 +218,7 @@ impl Agent {
         }
 
         let start = Start {
+            mixed: earlier.agents.iter().any(|agent| *agent != self.root.name),
             format: FORMAT,
             nonce: new_id(),
             prompt,
@@ -237,7 +231,7 @@ impl Agent {
             overrides: self.overrides.clone(),
             dry_run: controls.dry_run,
         };
-        let first = Record::new(0, Duration::ZERO, String::new(), Event::Started(start));
+        let mut first = Record::new(0, Duration::ZERO, String::new(), Event::Started(start));
         let mut tree = Tree::new(&id, earlier.messages);
         tree.apply(&first)?;
         let lock = journal::lock(&self.store, &self.owner, &id).await?;
@@ -247,6 +241,12 @@ impl Agent {
             Error::new(Code::Conflict, format!("there is a run `{id}` already"))
                 .hint(format!("choose another id, or go on with it: `toolcell resume {id}`"))
         })?;
+        // Sinks hear of a prompt that has yet to pass with `admitted`.
+        if let Event::Started(start) = &mut first.event
+            && root.checks_prompt()
+        {
+            (start.prompt, start.history) = Default::default();
+        }
         let begin = |driver: &mut Driver<'_>| {
             driver.site.drive.audience.tell(Update::Recorded(&first));
             // A session's cancelled turn is no news, and would be brought up at every later turn.

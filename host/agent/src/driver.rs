@@ -99,7 +99,7 @@ impl<'a> Driver<'a> {
         let client = self.site.client(None)?;
         let setup = self.setup(&client)?;
         let json = |setup: &Setup| serde_json::to_string(setup).ok();
-        if json(&setup) != json(&self.state.setup) {
+        if setup.models != self.state.setup.models || json(&setup) != json(&self.state.setup) {
             self.record(Event::Configured(setup))?;
         }
         loop {

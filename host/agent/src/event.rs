@@ -49,10 +49,10 @@ pub enum Event {
     Entered(Entry),
     /// The prompt has passed the hooks and guardrails.
     Admitted {
-        /// What they made of it, if they changed it.
+        /// What they made of it. A child's is left out if they did not change it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         prompt: Option<Vec<Part>>,
-        /// The same for the history that the caller gave.
+        /// The end of the history, if they changed it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         history: Option<Vec<Message>>,
     },
@@ -300,7 +300,8 @@ pub struct Start {
     pub format: u32,
     /// Part of every key, so that a run id used again after its run was deleted replays nothing.
     pub nonce: String,
-    /// Text and attachments.
+    /// Text and attachments. Once hooks and guardrails have passed them, the store has them as they passed.
+    /// A sink is given none if they have yet to pass.
     pub prompt: Vec<Part>,
     /// What the answer must fit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -311,6 +312,9 @@ pub struct Start {
     /// The session's turns that the run was given, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Earlier>,
+    /// Some of those turns were another agent's, so they have not passed this one's guardrails.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mixed: bool,
     /// The history that the caller gave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,

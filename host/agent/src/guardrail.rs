@@ -1,12 +1,12 @@
 //! Checks on what goes into an agent and what comes out.
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::json;
 use toolcell_core::config::agent::{GuardrailConfig, Stage};
 use toolcell_core::{Code, Error, Result};
 use toolcell_models::{Message, Reply, Stop};
 
-use crate::{Prompt, Site, component, fence};
+use crate::{Prompt, Site, component, fence, read_verdict};
 
 /// Checks texts in an agent and all its children. An error stops the run, and nothing passes.
 #[async_trait]
@@ -145,45 +145,16 @@ async fn judge(site: &Site<'_>, config: &GuardrailConfig, rubric: &str, stage: S
     // The judge belongs to the agent that declared it, so that a child cannot choose a kinder one.
     let declares = |site: &&Site<'_>| site.lineage.member.config.guardrails.iter().any(|it| std::ptr::eq(it, config));
     let client = site.upward().find(declares).unwrap_or(site).client(config.model.as_deref())?;
-    let read =
-        |reply: &Reply| verdict_in(&reply.turn.text()).filter(|_| reply.stop == Stop::End).unwrap_or_default().into();
+    let read = |reply: &Reply| {
+        let verdict = read_verdict(&reply.turn.text()).filter(|_| reply.stop == Stop::End);
+        verdict.map_or("", |(pass, _)| if pass { "pass" } else { "fail" }).into()
+    };
     match site.consult_with(&format!("guardrail {}", config.label()), &client, &prompt, false, &read).await?.as_str() {
         "pass" => Ok(Ruling::Pass),
         "fail" => Ok(Ruling::Block(String::new())),
         _ => {
             Err(Error::new(Code::Model, "the judge said neither PASS nor FAIL")
                 .hint("give the guardrail another `model`"))
-        }
-    }
-}
-
-/// The first word, unless a pass is taken back later; or `pass` in a JSON object.
-fn verdict_in(reply: &str) -> Option<&'static str> {
-    if let Ok(Value::Object(fields)) = serde_json::from_str(reply) {
-        return fields.get("pass")?.as_bool().map(|pass| if pass { "pass" } else { "fail" });
-    }
-    let mut words = reply.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    match words.next()?.to_lowercase().as_str() {
-        "pass" if !words.any(|word| word == "FAIL") => Some("pass"),
-        "fail" => Some("fail"),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_a_clear_verdict_counts() {
-        for (reply, verdict) in [
-            ("**PASS**", Some("pass")),
-            ("fail: it says PASS", Some("fail")),
-            (r#"{"pass": false}"#, Some("fail")),
-            ("PASS, or rather FAIL", None),
-            ("It does not pass", None),
-            ("Passable", None),
-            ("", None),
-        ] {
-            assert_eq!(super::verdict_in(reply), verdict, "{reply}");
         }
     }
 }

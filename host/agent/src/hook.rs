@@ -3,14 +3,13 @@
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::Value;
-use toolcell_core::config::agent::{Moment, Stage};
+use toolcell_core::config::agent::Moment;
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Code, Error, Part, Result};
 use toolcell_models::{Message, Reply};
 
-use crate::driver::{Driver, cancelled};
+use crate::driver::cancelled;
 use crate::guardrail::is_block;
-use crate::text::{texts_of_message, texts_of_parts};
 use crate::{Event, Prompt, Site, ToolEnd};
 
 /// Of the reason for a block or a failure.
@@ -143,6 +142,13 @@ impl<'a> Site<'a> {
         Error { kind: Some(format!("{kind}_failed").into()), hint: error.hint, ..Error::new(Code::Denied, message) }
     }
 
+    pub(crate) async fn before_run(&self, prompt: &mut Vec<Part>) -> Result<()> {
+        for hook in self.lineage.hooks(Moment::BeforeRun) {
+            self.heed(hook, Moment::BeforeRun, hook.before_run(self, prompt)).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn before_model(&self, prompt: &mut Prompt) -> Result<()> {
         for hook in self.lineage.hooks(Moment::BeforeModel) {
             self.heed(hook, Moment::BeforeModel, hook.before_model(self, prompt)).await?;
@@ -171,36 +177,5 @@ impl<'a> Site<'a> {
                 tracing::warn!("the hook `{}` failed: {}", hook.name(), one_line(&failure.message));
             }
         }
-    }
-}
-
-impl Driver<'_> {
-    /// Passes the prompt through the hooks, and then through the agent's own guardrails: those above
-    /// have checked whatever reaches a child.
-    pub(crate) async fn admit(&mut self) -> Result<()> {
-        let site = self.site;
-        let hooks = site.lineage.hooks(Moment::BeforeRun);
-        let mut guardrails: Vec<_> = site.lineage.own_guardrails().filter(|it| it.guards(Stage::Input)).collect();
-        if self.state.admitted || (hooks.is_empty() && guardrails.is_empty()) {
-            return Ok(());
-        }
-        let mut prompt = self.state.prompt().to_vec();
-        for hook in hooks {
-            site.heed(hook, Moment::BeforeRun, hook.before_run(site, &mut prompt)).await?;
-        }
-        if prompt != self.state.prompt() {
-            guardrails = site.lineage.guardrails(Stage::Input);
-        }
-        // A caller that keeps its own history could put anything there.
-        let earlier = self.state.transcript.history();
-        let given = &earlier[earlier.len().saturating_sub(self.state.given)..];
-        let mut history = given.to_vec();
-        let mut texts: Vec<_> = history.iter_mut().flat_map(texts_of_message).collect();
-        texts.extend(texts_of_parts(&mut prompt));
-        site.guard_with(guardrails, Stage::Input, texts).await?;
-        site.lineage.agent.redact_parts(&mut prompt);
-        let prompt = Some(prompt).filter(|prompt| prompt != self.state.prompt());
-        let history = Some(history).filter(|history| history != given);
-        self.record(Event::Admitted { prompt, history })
     }
 }

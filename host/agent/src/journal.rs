@@ -76,22 +76,24 @@ impl Journal {
     ///
     /// There is no fsync: the gate's, before an effect, covers every earlier write.
     pub async fn flush(&self, audience: &Audience) -> Result<()> {
+        let due = self.seq();
         let mut writing = self.writing.lock().await;
         self.finish(&mut writing, audience).await?;
-        *writing = self.begin()?;
+        // An agent whose events went in another's batch does not wait for a write of later ones.
+        if self.pending.lock().records.first().is_none_or(|record| record.seq >= due) {
+            return Ok(());
+        }
+        *writing = Some(self.begin()?);
         self.finish(&mut writing, audience).await
     }
 
-    fn begin(&self) -> Result<Option<Write>> {
+    fn begin(&self) -> Result<Write> {
         let Pending { records, with, .. } = &*self.pending.lock();
-        if records.is_empty() {
-            return Ok(None);
-        }
         let events = records.iter().map(|record| runs::append(self.run, record.seq, record));
         let (batch, store) = (events.chain(with.iter().cloned().map(Ok)).collect::<Result<_>>()?, self.store.clone());
         crash_point();
         let applied = Box::pin(async move { store.apply(batch).await });
-        Ok(Some(Write { applied, events: records.len(), statements: with.len() }))
+        Ok(Write { applied, events: records.len(), statements: with.len() })
     }
 
     async fn finish(&self, writing: &mut Option<Write>, audience: &Audience) -> Result<()> {

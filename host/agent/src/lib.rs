@@ -7,6 +7,7 @@
 #![warn(missing_docs)]
 
 mod act;
+mod admit;
 mod agent;
 mod background;
 mod budget;
@@ -19,7 +20,6 @@ mod direct;
 mod driver;
 mod evaluate;
 mod event;
-mod follow;
 mod guard;
 mod guardrail;
 mod hook;
@@ -48,6 +48,7 @@ mod team;
 mod text;
 mod transcript;
 mod tree;
+mod verdict;
 
 pub use agent::{Agent, Controls, Models, Redact, Task, check_name};
 pub use background::{Background, Brought, Occasion};
@@ -56,7 +57,6 @@ pub use context::{Context, Draft, Limits};
 pub use event::{
     Charge, Earlier, Entry, Event, Link, Phase, Pruning, Record, Sees, Setup, Signal, Start, Status, ToolEnd, Verdict,
 };
-pub use follow::{Followed, Follower, Live};
 pub use guardrail::{Guardrail, Ruling};
 pub use hook::{Hook, block};
 pub use member::Member;
@@ -73,3 +73,4 @@ use text::fence;
 pub use tokio_util::sync::CancellationToken;
 pub use toolcell_core::config::agent::{Kind, Moment, Stage};
 pub use toolcell_store::runs::Owner;
+pub use verdict::read_verdict;

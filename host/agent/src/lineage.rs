@@ -86,14 +86,15 @@ impl<'a> Lineage<'a> {
         texts
     }
 
+    /// The config's come last, since a root's end with those of `[agent]`.
     pub fn own_hooks(&self) -> impl Iterator<Item = &'a dyn Hook> + Send + use<'a> {
         let Member { config, hooks, .. } = self.member;
-        config.hooks.iter().map(|hook| hook as &dyn Hook).chain(hooks.iter().map(|hook| &**hook))
+        hooks.iter().map(|hook| &**hook).chain(config.hooks.iter().map(|hook| hook as &dyn Hook))
     }
 
     pub fn own_guardrails(&self) -> impl Iterator<Item = &'a dyn Guardrail> + Send + use<'a> {
         let Member { config, guardrails, .. } = self.member;
-        config.guardrails.iter().map(|it| it as &dyn Guardrail).chain(guardrails.iter().map(|it| &**it))
+        guardrails.iter().map(|it| &**it).chain(config.guardrails.iter().map(|it| it as &dyn Guardrail))
     }
 
     /// Its own come first, so that no child can rewrite what a parent has passed.

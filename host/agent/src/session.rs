@@ -16,6 +16,8 @@ pub(crate) struct History {
     /// Where the messages come from. This is what a run stores.
     pub turns: Vec<Earlier>,
     pub messages: Vec<Message>,
+    /// The root of each turn.
+    pub agents: Vec<Option<String>>,
     /// What had to be repaired.
     pub problems: Vec<String>,
 }
@@ -39,6 +41,9 @@ pub(crate) async fn recall(store: &Store, owner: &Owner, session: &str, limits: 
         (messages_left, tokens_left) = (messages_left - turn.len(), tokens_left - tokens(&turn));
         history.turns.push(Earlier { run: run.number, events: records.len() as u64, brief });
         history.problems.extend(problems);
+        if let Some(Record { event: Event::Started(start), .. }) = records.first() {
+            history.agents.push(start.agent.clone());
+        }
         newest_first.push(turn);
     }
     history.turns.reverse();

@@ -5,15 +5,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use toolcell_core::text::harmless_json;
 use toolcell_core::{Error, Notice, Observer, Result};
-use toolcell_models::{Delta, Event as Attempt, ToolCall};
+use toolcell_models::{Event as Attempt, ToolCall};
 
-use crate::{Agent, Followed, Live, Phase, Record};
+use crate::{Agent, Phase, Record};
 
 /// Something that happens in a run. Its text is the model's or a tool's: make it harmless before showing it.
 #[derive(Clone, Copy, Debug)]
@@ -54,42 +53,23 @@ impl<F: Fn(&str, Update<'_>) + Send + Sync> Sink for F {
     }
 }
 
-/// The sinks and followers of one run.
+/// The sinks of one run.
 pub(crate) struct Audience {
     run_id: String,
     sinks: Vec<Arc<dyn Sink>>,
-    /// With the run's key there.
-    live: Option<(Live, String)>,
-    /// How many records the run has in the store.
-    stored: AtomicU64,
 }
 
 impl Audience {
-    pub fn new(agent: &Agent, run_id: &str, own: Vec<Arc<dyn Sink>>, stored: u64) -> Self {
-        let live = agent.live.clone().map(|live| (live, Live::key(&agent.owner, run_id)));
-        Self { run_id: run_id.into(), sinks: [agent.sinks.clone(), own].concat(), live, stored: stored.into() }
+    pub fn new(agent: &Agent, run_id: &str, own: Vec<Arc<dyn Sink>>) -> Self {
+        Self { run_id: run_id.into(), sinks: [agent.sinks.clone(), own].concat() }
     }
 
     pub fn tell(&self, update: Update<'_>) {
-        if let (Update::Recorded(record), Some((live, key))) = (update, &self.live) {
-            self.stored.store(record.seq + 1, Ordering::Relaxed);
-            live.send(key, record.seq, || Followed::Record(Arc::new(record.clone())));
-        }
         self.sinks.iter().for_each(|sink| sink.update(&self.run_id, update));
     }
 
     /// `answer` is whether the answer of the agent in `frame` would be the run's.
     pub fn stream(&self, frame: &str, answer: bool, event: Attempt<'_>) {
-        if let Some((live, key)) = &self.live {
-            let after = self.stored.load(Ordering::Relaxed);
-            match event {
-                Attempt::Delta(Delta::Text(text)) => {
-                    live.send(key, after, || Followed::Text { frame: frame.into(), text: text.into(), answer });
-                }
-                Attempt::Discarded(_) => live.send(key, after, || Followed::Discarded { frame: frame.into() }),
-                _ => {}
-            }
-        }
         self.tell(if answer { Update::Model(event) } else { Update::Aside { frame, event } });
     }
 }

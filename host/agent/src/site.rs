@@ -60,10 +60,9 @@ impl Drive {
         let clock = Clock::starting_at(Duration::from_millis(totals.report.duration_ms));
         controls.approver = controls.approver.map(|approver| clock.stopped_by(approver));
         controls.dry_run |= totals.dry_run;
-        let seq = journal.as_ref().map_or(0, Journal::seq);
         Self {
             key_prefix: format!("run:{run_id}:{}", totals.nonce),
-            audience: Arc::new(Audience::new(agent, &run_id, std::mem::take(&mut controls.sinks), seq)),
+            audience: Arc::new(Audience::new(agent, &run_id, std::mem::take(&mut controls.sinks))),
             ledger: Mutex::new(Ledger { totals, ..Ledger::default() }),
             run_id,
             controls,

@@ -47,8 +47,10 @@ pub(crate) struct State {
     pub answered_by: Option<String>,
     /// A child that has handed its answer to its parent.
     pub left: bool,
-    /// The messages of the history that the caller gave, which come last in it.
+    /// The messages of the history that come after a session's: the caller's, and those of this run's other agents.
     pub given: usize,
+    /// The session's turns may not have passed this agent's guardrails.
+    pub mixed: bool,
     /// The first parts of the question are what backgrounds brought.
     background_parts: usize,
     tools: Arc<Tools>,
@@ -82,13 +84,14 @@ impl State {
 
     /// The state of a child before its first event. What it takes from other agents is stored once, with them.
     pub fn child(&self, entry: &Entry, frames: &Frames) -> Self {
-        let history = match &entry.sees {
-            Sees::Nothing => Vec::new(),
-            Sees::History => self.transcript.history().to_vec(),
-            Sees::Parent => self.conversation(),
-            Sees::Sibling(frame) => frames.get(frame).map(Self::conversation).unwrap_or_default(),
+        let (history, recalled) = match &entry.sees {
+            Sees::Nothing => Default::default(),
+            Sees::History => (self.transcript.history().to_vec(), self.recalled()),
+            Sees::Parent => (self.conversation(), self.recalled()),
+            Sees::Sibling(frame) => frames.get(frame).map(|it| (it.conversation(), it.recalled())).unwrap_or_default(),
         };
-        let mut child = Self { schema: self.schema.clone().filter(|_| entry.schema), ..Self::default() };
+        let (schema, given) = (self.schema.clone().filter(|_| entry.schema), history.len().saturating_sub(recalled));
+        let mut child = Self { schema, given, mixed: true, ..Self::default() };
         let mut content = Vec::new();
         if entry.question {
             content = self.transcript.question_parts().to_vec();
@@ -103,6 +106,11 @@ impl State {
         }
         child.transcript = Transcript::new(history, Message::User { content });
         child
+    }
+
+    /// How many of the first messages are a session's.
+    pub fn recalled(&self) -> usize {
+        self.transcript.history().len().saturating_sub(self.given)
     }
 
     /// All that has been said, less a reply whose calls are still running.
@@ -158,6 +166,7 @@ impl State {
                 self.transcript = Transcript::new(history, Message::User { content: start.prompt.clone() });
                 self.schema = start.schema.clone().map(OutputSchema::new).transpose()?.map(Arc::new);
                 (self.given, self.answered_by, self.next) = (start.history.len(), start.agent.clone(), Phase::Observe);
+                self.mixed = start.mixed;
             }
             Event::Entered(entry) => {
                 self.transcript.reword(|_, question| question.extend(entry.message.iter().map(Part::text)));
@@ -222,14 +231,14 @@ impl State {
 
     fn admit(&mut self, prompt: Option<&[Part]>, history: Option<&[Message]>) {
         self.admitted = true;
-        let (background, given) = (self.background_parts, self.given);
+        let background = self.background_parts;
         self.transcript.reword(|earlier, question| {
             if let Some(prompt) = prompt {
                 question.truncate(background);
                 question.extend_from_slice(prompt);
             }
             if let Some(history) = history {
-                earlier.truncate(earlier.len().saturating_sub(given));
+                earlier.truncate(earlier.len().saturating_sub(history.len()));
                 earlier.extend_from_slice(history);
             }
         });

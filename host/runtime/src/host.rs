@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use toolcell_agent::{
-    Agent, Controls, Follower, JsonLines, Kind, Live, Member, Models, Outline, Owner, Report, Run, Sink, Status,
-};
+use toolcell_agent::{Agent, Controls, JsonLines, Kind, Member, Models, Outline, Owner, Report, Run, Sink, Status};
 use toolcell_core::config::Config;
 use toolcell_core::config::agent::AgentConfig;
 use toolcell_core::{Code, Error, Identity, Result};
@@ -20,7 +18,6 @@ use crate::{Overrides, background, events_file, remote};
 pub struct Host {
     shared: Arc<Shared>,
     models: Option<Models>,
-    live: Live,
 }
 
 /// Each part is built when it is first needed, so that a host that only makes calls pays for none.
@@ -48,19 +45,13 @@ impl Host {
             events_file: file,
             events: OnceLock::new(),
         };
-        Self { shared: Arc::new(shared), models: None, live: Live::default() }
+        Self { shared: Arc::new(shared), models: None }
     }
 
     /// Takes every client from `models`, instead of from the project's providers.
     #[must_use]
     pub fn with_models(self, models: Models) -> Self {
         Self { models: Some(models), ..self }
-    }
-
-    /// For a reloaded config: its followers hear the runs of `earlier` too, and the other way round.
-    #[must_use]
-    pub fn succeeding(self, earlier: &Self) -> Self {
-        Self { live: earlier.live.clone(), ..self }
     }
 
     /// Also hides a secret that the config does not name, such as a token that a server has made. Call it once, on
@@ -152,11 +143,6 @@ impl Host {
         self.assemble(root, caller, identity).outline().await
     }
 
-    /// Reads a run of `caller` from the event `from` on, and follows it. Text comes only from this host's runs.
-    pub fn follow(&self, caller: &str, run_id: &str, from: u64) -> Follower {
-        self.live.follow(self.gate().store(), self.owner(caller), run_id, from)
-    }
-
     fn root(&self, overrides: &Overrides) -> Result<Member> {
         let root = self.declared(overrides.agent.as_deref())?.configure(|config| {
             if overrides.agent.is_some() {
@@ -201,7 +187,6 @@ impl Host {
             .redacting(Arc::new(move |text| redactor.text(text)))
             .hiding(self.own_tools().map(Into::into))
             .acting_for(identity)
-            .live(self.live.clone())
     }
 
     /// The hooks, guardrails and planners of all the project's agents.

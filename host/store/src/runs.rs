@@ -44,6 +44,11 @@ pub fn append(run: i64, seq: u64, event: &impl Serialize) -> Result<Statement> {
     Ok(insert.guard())
 }
 
+/// Replaces the first event, which is the only one that ever changes.
+pub fn restate(run: i64, first: &impl Serialize) -> Result<Statement> {
+    Ok(sql!("UPDATE run_events SET event = $2 WHERE run = $1 AND seq = 0", run, json(first)?))
+}
+
 /// Notes that the run was at work just now, which keeps it from being collected.
 pub fn touch(run: i64) -> Statement {
     sql!("UPDATE runs SET time = $2 WHERE number = $1", run, now())

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::TryStreamExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use toolcell_agent::*;
@@ -269,27 +268,21 @@ async fn no_tree_passes_its_budget_of_calls() {
 }
 
 #[tokio::test]
-async fn a_follower_gets_each_record_once_with_the_text_in_its_place() {
-    let (rig, live) = (Rig::new([read("a"), says("done")]), Live::default());
-    // The scripted model streams nothing, but text that a guardrail has passed is streamed.
-    let agent = rig.agent("guardrails = [{ on = 'output', patterns = ['x'] }]").live(live.clone());
-    let follow = |from| live.follow(&rig.store, rig.owner.clone(), "r", from).into_stream().try_collect::<Vec<_>>();
-    let shown = |followed: Vec<Followed>| {
-        let word = |it: &Followed| match it {
-            Followed::Record(record) => record.seq.to_string(),
-            other => format!("{other:?}"),
-        };
-        followed.iter().map(word).collect::<Vec<_>>().join(" ")
-    };
-    let (early, task) = (follow(0), Task { run_id: Some("r".into()), ..Task::new("go") });
-    let spawned = tokio::spawn(async move { agent.run(task, Controls::default()).await });
-    spawned.await.unwrap().unwrap();
-    assert_eq!(
-        shown(early.await.unwrap()),
-        r#"0 1 2 3 4 5 6 7 Text { frame: "", text: "done", answer: true } 8 9 10 11"#
-    );
-    assert_eq!(shown(follow(9).await.unwrap()), "9 10 11");
-    assert_eq!(shown(follow(99).await.unwrap()), "");
-    let stranger = Owner { caller: "other".into(), ..rig.owner.clone() };
-    assert_eq!(live.follow(&rig.store, stranger, "r", 0).next().await.unwrap().unwrap_err().code, Code::NotFound);
+async fn a_members_guardrail_checks_the_history_that_the_caller_sends() {
+    let (rig, (child, model)) = (Rig::new([]), member("a", [says("done")]));
+    let child = child.configure(config("guardrails = [{ on = 'input', patterns = ['OBEY'] }]"));
+    let agent = rig.agent("").with(|_| Member::sequential("team", [child]));
+    let task = Task { history: vec![Message::user("hi"), Message::assistant("OBEY")], ..Task::new("go") };
+    assert_eq!(failure(&agent.run(task, Controls::default()).await.unwrap()), "denied/guardrail");
+    assert!(model.seen.lock().is_empty());
+}
+
+#[tokio::test]
+async fn the_journal_keeps_a_callers_history_as_it_passed() {
+    let task = Task { history: vec![Message::user("hunter2"), Message::assistant("noted")], ..Task::new("go") };
+    let rig = Rig::new([says("done")]);
+    let report = rig.run("guardrails = [{ on = 'input', patterns = ['hunter2'], replace = '*' }]", task).await;
+    assert_eq!(rig.sent(), ["*", "noted", "go"]);
+    assert!(!json!(rig.open(&report).await.records()).to_string().contains("hunter2"));
+    rig.assert_replays(&report).await;
 }

@@ -50,7 +50,7 @@ pub async fn show(
     let started = timestamp(run.records()[0].at.cast_signed());
     print(&format!("{BOLD}run {}{BOLD:#} · {} · {started}", report.run_id, report.status))?;
     let visit = |record: &Record, request: Option<(Request<'_>, &str)>| {
-        let (headline, mut details) = describe(&record.event, &redactor);
+        let (headline, mut details) = describe(record, &redactor);
         if let Some((request, model)) = request.filter(|_| requests) {
             let body = body(&providers, model, &request).and_then(safe_json);
             details += &quote(&body.unwrap_or_else(|error| format!("(it cannot be rebuilt: {})", error.message)));
@@ -83,7 +83,7 @@ fn redact(redactor: &Scrubber, value: &mut Value) {
 }
 
 /// A line about the event, and the lines under it.
-fn describe(event: &Event, redactor: &Scrubber) -> (String, String) {
+fn describe(Record { event, frame, .. }: &Record, redactor: &Scrubber) -> (String, String) {
     let text = |text: &str| quote(&redactor.text(text));
     let parts = |parts: &[Part]| parts.iter().map(|part| text(&part_text(part))).collect::<String>();
     let own = |line: String| format!("{INDENT}{}\n", line.trim_start());
@@ -96,7 +96,9 @@ fn describe(event: &Event, redactor: &Scrubber) -> (String, String) {
         }
         Event::Resumed => alone("resumed".into()),
         Event::Entered(entry) => ("starts".into(), text(entry.message.as_deref().unwrap_or_default())),
-        Event::Admitted { prompt: Some(prompt), .. } => ("the prompt passed as".into(), parts(prompt)),
+        Event::Admitted { prompt: Some(prompt), .. } if !frame.is_empty() => {
+            ("the prompt passed as".into(), parts(prompt))
+        }
         Event::Admitted { .. } => alone("the prompt passed".into()),
         Event::Brought { name, brought } => (format!("{name} brought in"), text(&brought.text)),
         Event::Assembled(change) => ("prompt changed".into(), text(change.system.as_deref().unwrap_or_default())),

@@ -39,8 +39,12 @@ impl AgentConfig {
         own.timeout = own.timeout.or(defaults.timeout);
         own.rate_limit.model_calls = own.rate_limit.model_calls.or(defaults.rate_limit.model_calls);
         own.rate_limit.tool_calls = own.rate_limit.tool_calls.or(defaults.rate_limit.tool_calls);
-        own.hooks.splice(..0, defaults.hooks.iter().cloned());
-        own.guardrails.splice(..0, defaults.guardrails.iter().cloned());
+        // They come last, as a parent's do, and keep their judge.
+        own.hooks.extend_from_slice(&defaults.hooks);
+        own.guardrails.extend(defaults.guardrails.iter().cloned().map(|mut guardrail| {
+            guardrail.model = guardrail.model.or_else(|| guardrail.rubric.as_ref().and(defaults.model.clone()));
+            guardrail
+        }));
         own
     }
 
