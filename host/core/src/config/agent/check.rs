@@ -58,9 +58,6 @@ impl AgentConfig {
     pub fn check(&self, children: &[Shape]) -> Result<Shape> {
         self.check_keys()?;
         self.check_children()?;
-        if self.kind == Kind::Remote && self.a2a.is_none() {
-            return refuse("a `remote` agent needs `a2a`".into(), "add `a2a = { url = \"https://…\" }`");
-        }
         self.guardrails.iter().try_for_each(super::GuardrailConfig::check)?;
         if let Some(name) = self.planner.as_deref().filter(|name| !PLANNERS.contains(name) && !name.contains('_')) {
             let hint = match nearest(name, PLANNERS) {
@@ -194,6 +191,9 @@ impl Config {
         name.map_or(Ok(()), check_agent_name)?;
         if name.is_some() && agent.events.is_some() {
             return refuse("`events` is one file for all the runs of a project".into(), "move it under `[agent]`");
+        }
+        if agent.kind == Kind::Remote && agent.a2a.is_none() {
+            return refuse("a `remote` agent needs `a2a`".into(), "add `a2a = { url = \"https://…\" }`");
         }
         agent.agents.iter().try_for_each(|child| self.named_agent(child).map(drop))?;
         agent.data.iter().try_for_each(|data| self.check_data_agent(data))?;
