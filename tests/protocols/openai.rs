@@ -63,7 +63,8 @@ fn what_an_agent_cannot_do_is_refused_before_it_starts() {
         (json!({"messages": user(" ")}), "empty"),
         (json!({"messages": image}), "data:"),
         (json!({"messages": user("hi"), "n": 2}), "one answer"),
-        (json!({"messages": user("hi"), "tools": [{"type": "function"}]}), "its own tools"),
+        (json!({"messages": user("hi"), "tools": [{"type": "function"}], "tool_choice": "required"}), "its own tools"),
+        (json!({"messages": user("hi"), "function_call": {"name": "f"}}), "its own tools"),
         (json!({"messages": user("hi"), "response_format": {"type": "json_schema"}}), "`schema`"),
     ] {
         let answer = team.ann.post(CHAT, body);
@@ -201,6 +202,26 @@ fn a_session_is_its_callers_whoever_the_body_names() {
         for (client, knows) in [(&team.bob, false), (&team.ann, true)] {
             assert_eq!(client.post(path, body.clone()).status, 200);
             assert_eq!(prompt(&model).contains("my secret"), knows, "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_clients_tools_go_unused_and_a_misspelt_agent_does_not_run() {
+    let api = Server::counting();
+    let model = model(&api);
+    let team = Team::new(&(crate::agent::agent(&model.url, "") + "[agents.reader]\ntools = []\n"));
+    let tools = json!([{"type": "function", "function": {"name": "of_the_client"}}]);
+    for (path, field) in [(CHAT, "messages"), ("/v1/responses", "input")] {
+        let ask = |name| {
+            team.ann.post(path, json!({"model": name, field: user("hi"), "tools": tools, "tool_choice": "auto"}))
+        };
+        let asked = model.seen().len();
+        assert_has(ask("raeder").fails(404, "not_found"), "/v1/models");
+        assert_eq!(model.seen().len(), asked);
+        for (name, ran) in [("reader", "reader"), ("toolcell", "toolcell"), ("default", "toolcell")] {
+            assert_eq!(ask(name).at("/model"), ran);
+            assert!(!prompt(&model).contains("of_the_client"));
         }
     }
 }

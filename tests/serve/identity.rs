@@ -3,7 +3,7 @@ use serde_json::json;
 use super::model::{agent, obedient};
 use super::{FILES, answer, as_user, each, key, write_note};
 use crate::support::serve::{Served, TOKEN};
-use crate::support::{Project, Reply, assert_has};
+use crate::support::{Project, Reply, assert_has, until};
 
 #[test]
 fn every_route_but_the_probes_and_discovery_needs_a_token() {
@@ -202,4 +202,34 @@ fn a_strangers_config_lets_nobody_in_until_it_is_trusted() {
     project.put(".env", "TOOLCELL_TOKEN=known-to-its-author");
     let error = bare(&["serve", "--listen", "127.0.0.1:0"]).fails("config");
     assert!(error.contains("for `mallory`") && error.contains("TOOLCELL_TOKEN in .env"), "{error}");
+}
+
+#[test]
+fn the_token_that_it_makes_reaches_no_prompt_after_a_reload_either() {
+    let model = obedient();
+    let config = format!("{FILES}{}", agent(&model.url, ""));
+    let project = Project::new(&config);
+    project.put("data/copy", "");
+    let served = Served::from(&mut project.command(&[]));
+    let token = served.console.rsplit('=').next().unwrap();
+    project.put("data/copy", format!("found {token}"));
+    let read = || served.with_token(token).post("/v1/runs", json!({"prompt": r#"fs_read {"path": "data/copy"}"#}));
+    assert_has(read().at("/output"), "found");
+    project.put("toolcell.toml", config + &key("new", ""));
+    until(|| as_user(&served, "new").get("/v1/me").status == 200);
+    assert_has(read().at("/output"), "found");
+    assert!(!format!("{:?}", model.seen()).contains(token));
+}
+
+#[test]
+fn doctor_names_a_key_that_cannot_be_read_and_shows_none() {
+    let project = Project::new("[server.keys]\nann.from = 'file:ann.key'\nbob.from = 'file:bob.key'\n");
+    project.put("ann.key", "the-key-of-ann");
+    let said = || Reply::from(&mut project.command(&["doctor"])).stdout;
+    let line = |said: &str| said.lines().find(|line| line.contains("server.keys.bob")).unwrap().to_owned();
+    let before = said();
+    assert_has(&before, "ann.key is set");
+    assert!(!line(&before).contains("is set") && !before.contains("the-key-of-ann"), "{before}");
+    project.put("bob.key", "the-key-of-bob");
+    assert_has(line(&said()), "is set");
 }

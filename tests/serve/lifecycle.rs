@@ -1,9 +1,14 @@
+use std::io::Read;
+use std::net::Shutdown;
+use std::sync::{Arc, Mutex};
+
 use serde_json::json;
 
 use super::model::{Puppet, agent, obedient};
 use super::runs::{edit, stream, text};
 use super::{FILES, answer, as_user, key};
 use crate::support::serve::{Served, TOKEN};
+use crate::support::server::{Response, Server};
 use crate::support::{Project, Reply, assert_has, section, until};
 
 #[test]
@@ -97,4 +102,26 @@ fn it_is_not_ready_while_its_store_cannot_be_read() {
     project.database().execute_batch("ALTER TABLE gone RENAME TO audit").unwrap();
     served.anonymous().get("/readyz").ok();
     assert_has(project.run(&["serve", "--listen", &format!("127.0.0.1:{}", served.port)]).fails("config"), "--listen");
+}
+
+#[test]
+fn a_call_in_an_mcp_session_is_drained_even_if_its_connection_has_gone() {
+    let turn = Arc::new(Mutex::new(()));
+    let (waited, stalled) = (turn.clone(), turn.lock().unwrap());
+    let api = Server::start(move |_| waited.lock().map(|_| Response::ok("late")).unwrap());
+    let project = Project::probe(&[&api.grant(), "timeout = '10m'\n[server]\ndrain = '10m'"].concat());
+    let mut served = Served::start(&project);
+    let message = |method, params| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+    let hello = served.post("/mcp", message("initialize", json!({"protocolVersion": "2025-11-25"})));
+    let call = json!({"name": "probe_run", "arguments": {"steps": [["http", "GET", api.at("/"), ""]]}});
+    let session = [("mcp-session-id", &*hello.headers["mcp-session-id"])];
+    let mut connection = served.begin("POST", "/mcp", &session, &message("tools/call", call).to_string());
+    until(|| api.count("GET") == 1);
+    connection.shutdown(Shutdown::Write).unwrap();
+    let _ = connection.read_to_end(&mut vec![]);
+    served.terminate();
+    until(|| served.log().contains("what is under way"));
+    drop(stalled);
+    assert!(served.child.wait().unwrap().success());
+    assert_eq!(project.records()[0]["outcome"], "ok");
 }

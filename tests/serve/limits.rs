@@ -108,3 +108,34 @@ fn a_reader_that_takes_nothing_holds_up_no_run_and_then_gets_everything() {
     wait_for(&served, "r", "completed");
     assert!(text(&Stream::read(unread).collect::<Vec<_>>()) == piece.repeat(100));
 }
+
+#[test]
+fn unread_answers_and_the_prompts_of_runs_count_as_their_callers_bytes() {
+    let model = Server::start(|_| Response::Hang);
+    let limits = "[server.limits]\ntimeout = '10m'\n";
+    let project = Project::kit(&[&key("a", ""), limits, &agent(&model.url, "")].concat());
+    let served = Served::start(&project);
+    // The padding weighs as much as a prompt, and no model has to be sent it.
+    let padding = " ".repeat(8_000_000);
+    let start = |n| {
+        served.send(
+            "POST",
+            "/v1/runs",
+            &[],
+            &format!(r#"{{"prompt": "go", "run_id": "r{n}", "background": true}}{padding}"#),
+        )
+    };
+    (0..16).for_each(|n| assert_eq!(start(n).status, 202));
+    start(16).fails(429, "rate_limited");
+    served.post("/v1/runs/r0/cancel", json!({})).ok();
+    assert_eq!(start(16).status, 202);
+
+    // An answer repeats the id of its request, so these are larger than any socket's buffer.
+    let ping = json!({"jsonrpc": "2.0", "id": "i".repeat(8_000_000), "method": "ping"}).to_string();
+    let a = as_user(&served, "a");
+    let unread: Vec<_> = (0..16).map(|_| a.stream("POST", "/mcp", &[], &ping)).collect();
+    assert!(unread.iter().all(|answer| answer.status == 200 && answer.headers.contains_key("content-length")));
+    assert_has(a.send("POST", "/mcp", &[], &ping).fails(429, "rate_limited"), "unread");
+    drop(unread);
+    until(|| a.send("POST", "/mcp", &[], &ping).status == 200);
+}

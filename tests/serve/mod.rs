@@ -7,6 +7,7 @@ mod lifecycle;
 mod limits;
 mod model;
 mod oidc;
+mod rights;
 mod runs;
 mod views;
 

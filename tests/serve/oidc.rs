@@ -1,8 +1,10 @@
+use std::io::Read;
+use std::net::Shutdown;
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_SHA256};
+use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RSA_PKCS1_SHA256};
 use aws_lc_rs::{hmac, rsa};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
@@ -10,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::serve::Served;
 use crate::support::server::{Response, Server};
-use crate::support::{Project, assert_has};
+use crate::support::{Project, assert_has, until};
 
 struct Key(&'static str, rsa::KeyPair);
 
@@ -176,4 +178,58 @@ fn a_callers_own_token_goes_to_the_named_destination_and_a_key_never_does() {
     fetch("key-of-bot", "/mine/a");
     let sent: Vec<_> = api.seen().iter().filter_map(|request| request.headers.get("x-token").cloned()).collect();
     assert_eq!(sent, [token]);
+}
+
+#[test]
+fn keys_on_curves_sign_tokens_too_with_or_without_an_id() {
+    type Sign = Box<dyn Fn(&[u8]) -> Vec<u8>>;
+    let ecdsa = |curve: &str, algorithm| {
+        let key = EcdsaKeyPair::generate(algorithm).unwrap();
+        let point = &key.public_key().as_ref()[1..];
+        let (x, y) = point.split_at(point.len() / 2);
+        let public = json!({"kty": "EC", "crv": curve, "x": BASE64.encode(x), "y": BASE64.encode(y)});
+        (public, Box::new(move |text: &[u8]| key.sign(&SystemRandom::new(), text).unwrap().as_ref().to_vec()) as Sign)
+    };
+    let make = |algorithm| match algorithm {
+        "ES256" => ecdsa("P-256", &signature::ECDSA_P256_SHA256_FIXED_SIGNING),
+        "ES384" => ecdsa("P-384", &signature::ECDSA_P384_SHA384_FIXED_SIGNING),
+        _ => {
+            let key = Ed25519KeyPair::generate().unwrap();
+            let public = json!({"kty": "OKP", "crv": "Ed25519", "x": BASE64.encode(key.public_key())});
+            (public, Box::new(move |text: &[u8]| key.sign(text).as_ref().to_vec()) as Sign)
+        }
+    };
+    let issuer = Issuer::start(&Key::new("rsa"));
+    let signers = ["ES256", "ES384", "EdDSA"].map(|algorithm| {
+        let (mut public, sign) = make(algorithm);
+        public["kid"] = algorithm.into();
+        issuer.keys.lock().unwrap().push(public);
+        (algorithm, sign)
+    });
+    let project = Project::kit(&issuer.config(""));
+    let (served, claims) = (Served::start(&project), issuer.claims(json!({})));
+    for (algorithm, sign) in signers {
+        for header in [json!({"alg": algorithm, "kid": algorithm}), json!({ "alg": algorithm })] {
+            let me = |sign: &Sign| served.with_token(&token(header.clone(), &claims, sign)).get("/v1/me");
+            assert_eq!(me(&sign).at("/user"), "oidc:ann");
+            me(&make(algorithm).1).fails(401, "unauthenticated");
+        }
+    }
+}
+
+#[test]
+fn a_client_that_hangs_up_wastes_no_fetch_of_the_keys() {
+    let key = Key::new("one");
+    let issuer = Issuer::start(&key);
+    let project = Project::kit(&issuer.config(""));
+    let served = Served::start(&project);
+    let ann = served.with_token(&key.sign(&issuer.claims(json!({}))));
+    let stalled = issuer.keys.lock().unwrap();
+    let mut hasty = ann.begin("GET", "/v1/me", &[], "");
+    until(|| issuer.server.count("GET") == 1);
+    hasty.shutdown(Shutdown::Write).unwrap();
+    let _ = hasty.read_to_end(&mut vec![]);
+    drop(stalled);
+    ann.get("/v1/me").ok();
+    assert_eq!(issuer.server.count("GET"), 2);
 }

@@ -200,3 +200,18 @@ fn a_callers_groups_reach_policy_in_calls_and_in_runs() {
     wait_for(&ed, "r", "completed");
     assert_eq!(project.get("data/note").unwrap(), "new");
 }
+
+#[test]
+fn an_eval_of_the_command_line_is_read_as_it_was_printed() {
+    let model = obedient();
+    let project = Project::new(&[FILES, &agent(&model.url, "")].concat());
+    project.put("data/note", "");
+    project
+        .put("cases.jsonl", "{\"input\": \"a\", \"expected\": \"said a\"}\n{\"input\": \"b\", \"expected\": \"c\"}\n");
+    let printed = project.run(&["eval", "cases.jsonl"]).json;
+    let served = Served::start(&project);
+    let listed = served.get("/v1/evals");
+    assert_eq!([&listed.json["evals"][0]["total"], &listed.json["evals"][0]["passed"]], [2, 1]);
+    assert_eq!(served.get(&format!("/v1/evals/{}", listed.at("/evals/0/id"))).ok()["eval"]["cases"], printed["cases"]);
+    served.get("/v1/evals/none").fails(404, "not_found");
+}

@@ -42,8 +42,14 @@ impl Answerer {
 
     /// Whether their yes to a question counts.
     pub fn may_approve(&self, approval: &Approval) -> bool {
-        let is_own = self.caller == approval.caller || (self.user.is_some() && self.user == approval.user);
-        self.sees(approval) && !(is_own && approval.needs == Needs::SecondPerson)
+        self.sees(approval) && !(self.has_asked(approval) && approval.needs == Needs::SecondPerson)
+    }
+
+    /// Whether the call is their own. A proxy may pass on a name as it was typed, so letter case makes no second person.
+    pub fn has_asked(&self, approval: &Approval) -> bool {
+        let is_same = |one: &String, other: &String| one.to_lowercase() == other.to_lowercase();
+        is_same(&self.caller, &approval.caller)
+            || self.user.as_ref().zip(approval.user.as_ref()).is_some_and(|(one, other)| is_same(one, other))
     }
 }
 
@@ -77,11 +83,9 @@ impl Gate {
         Ok(sections.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// The waiting questions that somebody may see.
+    /// The waiting questions that somebody may see: of each caller's, the oldest [`approvals::MAX_LISTED`].
     pub async fn approvals_for(&self, who: &Answerer) -> Result<Vec<Approval>> {
-        let mut waiting = self.store().waiting(self.project().id()).await?;
-        waiting.retain(|approval| who.sees(approval));
-        Ok(waiting)
+        self.store().inbox(self.project().id(), (!who.for_others).then_some(&who.caller)).await
     }
 
     /// The waiting question with this id.
@@ -91,7 +95,8 @@ impl Gate {
 
     /// The waiting question with this id. One that they may not see is not found.
     pub async fn approval_for(&self, id: &str, who: &Answerer) -> Result<Approval> {
-        self.approvals_for(who).await?.into_iter().find(|approval| approval.id == id).ok_or_else(|| {
+        let found = self.store().waiting_question(self.project().id(), id).await?;
+        found.filter(|approval| who.sees(approval)).ok_or_else(|| {
             Error::new(Code::NotFound, format!("no question `{}` is waiting in this project", clip(id, 100)))
                 .hint("`toolcell approvals list` shows those that are")
         })

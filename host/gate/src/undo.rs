@@ -1,11 +1,12 @@
 //! Taking back the changes to files and memories of a call or a run.
 
 use serde::Serialize;
+use toolcell_core::policy::Verdict;
 use toolcell_core::text::clip;
-use toolcell_core::{Action, Call, Code, Error, Result};
+use toolcell_core::{Action, Call, Code, Error, Identity, Result};
 use toolcell_effects::files::{self, Commit};
 use toolcell_store::audit::{Entry, Event};
-use toolcell_store::commits::Intent;
+use toolcell_store::commits::{Committed, Intent};
 use toolcell_store::runs::Owner;
 use toolcell_store::{millis, new_id, now};
 
@@ -27,11 +28,11 @@ impl Gate {
     /// Puts back what the call or run `id` changed. Fails with `conflict` rather than destroy a later
     /// edit, and with `not_found` if it had no effects or its undo data has been collected.
     pub async fn undo(&self, id: &str, dry_run: bool) -> Result<Undone> {
-        self.undo_as(Call::LOCAL, id, dry_run).await
+        self.undo_as(Call::LOCAL, None, id, dry_run).await
     }
 
     /// [`Self::undo`] for a caller, to whom another's call or run is not found.
-    pub async fn undo_as(&self, caller: &str, id: &str, dry_run: bool) -> Result<Undone> {
+    pub async fn undo_as(&self, caller: &str, identity: Option<&Identity>, id: &str, dry_run: bool) -> Result<Undone> {
         let owner = Owner { project: self.project().id().into(), caller: caller.into() };
         let (store, turn) = (self.store(), self.turn_to_commit().await?);
         let (commits, requests) = (store.commits_by(&owner, id).await?, store.requests_by(&owner, id).await?);
@@ -50,6 +51,11 @@ impl Gate {
         if !changed_nothing && result.effects.is_empty() && commits.iter().all(|commit| commit.undone) {
             return Err(Error::new(Code::Conflict, format!("`{shown}` has been undone already"))
                 .hint("to get its changes back, undo that undo; `toolcell audit list` has its id"));
+        }
+        if let Some(identity) = identity.filter(|_| !dry_run) {
+            for commit in commits.iter().filter(|commit| !commit.undone) {
+                self.check_undo(identity, commit).await?;
+            }
         }
         let sent = requests.into_iter().map(|sent| match Action::sent(&sent.method, &sent.url, None) {
             Action::Statement { connection, sql, .. } => {
@@ -83,6 +89,20 @@ impl Gate {
             }
         }
         Ok(undone)
+    }
+
+    /// An undo changes the same files as its call, so it is for a caller who could still make that call alone.
+    async fn check_undo(&self, identity: &Identity, Committed { call_id, tool, .. }: &Committed) -> Result<()> {
+        let rule = match self.find(tool, Some(identity)).await {
+            Ok(found) if found.verdict.is_denied() || matches!(found.verdict, Verdict::SecondPerson(_)) => {
+                found.verdict.rule()
+            }
+            // Such as the undo of an undo.
+            Err(error) if error.code == Code::UnknownTool => return Ok(()),
+            other => return other.map(drop),
+        };
+        Err(Error::new(Code::Denied, format!("you may not undo a call of `{tool}` alone, since {rule}"))
+            .hint(format!("an operator can run `toolcell undo {call_id}`")))
     }
 
     /// The record of something that the operator did.

@@ -15,7 +15,9 @@ pub fn find(app: &App, name: &str) -> Option<String> {
 pub fn require(app: &App, name: &str) -> ApiResult<Option<String>> {
     let error = || Error::new(Code::NotFound, format!("there is no agent `{}`", clip(name, 100)));
     match find(app, name) {
-        None if name != MAIN => Err(error().hint("`GET /v1/models` lists them").into()),
+        None if name != MAIN => {
+            Err(error().hint(format!("`{MAIN}` is [agent], and `GET /v1/models` lists the others")).into())
+        }
         found => Ok(found),
     }
 }

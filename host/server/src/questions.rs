@@ -9,12 +9,10 @@ use crate::http::{ApiError, ApiResult, App, Caller, Following};
 
 /// Those that nobody has answered yet. `report` must be the caller's own.
 pub async fn waiting(app: &App, report: &Report) -> ApiResult<Vec<Approval>> {
-    if report.approvals.is_empty() {
-        return Ok(vec![]);
+    let (gate, mut waiting) = (app.gate(), vec![]);
+    for id in &report.approvals {
+        waiting.extend(gate.store().waiting_question(gate.project().id(), id).await?);
     }
-    let gate = app.gate();
-    let mut waiting = gate.store().waiting(gate.project().id()).await?;
-    waiting.retain(|approval| report.approvals.contains(&approval.id));
     Ok(waiting)
 }
 

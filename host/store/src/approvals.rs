@@ -7,10 +7,14 @@ use toolcell_core::{Digest, Question, Result};
 
 use crate::database::sql;
 use crate::keys::Success;
+use crate::runs::Owner;
 use crate::{Row, Statement, Store, json, millis, now};
 
 /// How long a waiting question, and then its answer, holds.
 pub const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Of one caller's waiting questions, this many are listed at a time.
+pub const MAX_LISTED: u32 = 1000;
 
 /// A question that waits in the store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,13 +114,15 @@ impl Store {
         let batch = vec![
             sql!("DELETE FROM approvals WHERE digest = $1 AND expires <= $2", digest, now()),
             sql!(
-                "INSERT INTO approvals VALUES ($1, $2, $3, $4, 'waiting', $5, $6) ON CONFLICT DO NOTHING",
+                "INSERT INTO approvals VALUES ($1, $2, $3, $4, 'waiting', $5, $6, $7, $8) ON CONFLICT DO NOTHING",
                 &approval.id,
                 digest,
                 project,
                 key.filter(|_| approval.result.is_some()),
                 json(approval)?,
-                now() + millis(LIFETIME)
+                now() + millis(LIFETIME),
+                &approval.caller,
+                approval.run_id.as_ref()
             ),
         ];
         self.apply(batch).await?;
@@ -132,6 +138,34 @@ impl Store {
             now()
         );
         self.query(select).await?.iter().map(|row| row.json(0)).collect()
+    }
+
+    /// The oldest [`MAX_LISTED`] waiting questions of one caller, or of each. So nobody's flood hides another's.
+    pub async fn inbox(&self, project: &str, caller: Option<&String>) -> Result<Vec<Approval>> {
+        let select = sql!(
+            "SELECT details FROM approvals WHERE id IN (
+                 SELECT id FROM (
+                     SELECT id, ROW_NUMBER() OVER (PARTITION BY caller ORDER BY expires) AS place FROM approvals
+                     WHERE project = $1 AND state = 'waiting' AND expires > $2 AND caller = COALESCE($3, caller)
+                 ) AS queue WHERE place <= $4
+             ) ORDER BY expires",
+            project,
+            now(),
+            caller,
+            MAX_LISTED
+        );
+        self.query(select).await?.iter().map(|row| row.json(0)).collect()
+    }
+
+    /// The question with this id, if it has no answer yet.
+    pub async fn waiting_question(&self, project: &str, id: &str) -> Result<Option<Approval>> {
+        let select = sql!(
+            "SELECT details FROM approvals WHERE id = $1 AND project = $2 AND state = 'waiting' AND expires > $3",
+            id,
+            project,
+            now()
+        );
+        self.query_one(select).await?.map(|row| row.json(0)).transpose()
     }
 
     /// The ids of [`Self::waiting`], which are much less to read.
@@ -160,6 +194,17 @@ impl Store {
     /// Drops a question that has been settled.
     pub async fn withdraw(&self, question: Digest) -> Result<()> {
         self.apply(vec![sql!("DELETE FROM approvals WHERE digest = $1", question)]).await.map(drop)
+    }
+
+    /// Drops the questions that a run waits for.
+    pub async fn withdraw_of_run(&self, owner: &Owner, run: &str) -> Result<()> {
+        let delete = sql!(
+            "DELETE FROM approvals WHERE project = $1 AND state = 'waiting' AND caller = $2 AND run_id = $3",
+            &owner.project,
+            &owner.caller,
+            run
+        );
+        self.apply(vec![delete]).await.map(drop)
     }
 
     /// The kinds of effect that always get a yes in this scope.

@@ -26,22 +26,25 @@ pub struct Intent {
 pub struct Committed {
     /// The call that made it.
     pub call_id: String,
+    /// The tool of that call.
+    pub tool: String,
     /// Whether it has been taken back.
     pub undone: bool,
 }
 
 /// Journals a commit that is about to change files.
 pub fn intend(intent: &Intent) -> Result<Statement> {
-    let Entry { call_id, project, run_id, caller, .. } = &intent.entry;
+    let Entry { call_id, project, run_id, caller, tool, .. } = &intent.entry;
     Ok(sql!(
-        "INSERT INTO commits (call_id, project, run_id, state, intent, time, caller)
-         VALUES ($1, $2, $3, 'open', $4, $5, $6)",
+        "INSERT INTO commits (call_id, project, run_id, state, intent, time, caller, tool)
+         VALUES ($1, $2, $3, 'open', $4, $5, $6, $7)",
         call_id,
         project,
         run_id.as_ref(),
         json(intent)?,
         now(),
-        caller
+        caller,
+        tool
     ))
 }
 
@@ -75,18 +78,20 @@ impl Store {
     /// The commits of a call or of a run of the owner's, oldest first. The machine's own user may name any call.
     pub async fn commits_by(&self, owner: &Owner, id: &str) -> Result<Vec<Committed>> {
         let select = sql!(
-            "WITH RECURSIVE undos (seq, call_id, undone_by, depth) AS (
-                 SELECT seq, call_id, undone_by, 0 FROM commits
+            "WITH RECURSIVE undos (seq, call_id, tool, undone_by, depth) AS (
+                 SELECT seq, call_id, tool, undone_by, 0 FROM commits
                  WHERE project = $1 AND (call_id = $2 AND $3 IN (caller, 'local') OR run_id = $2 AND caller = $3)
-                 UNION ALL SELECT undos.seq, undos.call_id, commits.undone_by, depth + 1
+                 UNION ALL SELECT undos.seq, undos.call_id, undos.tool, commits.undone_by, depth + 1
                  FROM undos JOIN commits ON commits.call_id = undos.undone_by
-             ) SELECT call_id, MAX(depth) FROM undos GROUP BY seq, call_id ORDER BY seq",
+             ) SELECT call_id, tool, MAX(depth) FROM undos GROUP BY seq, call_id, tool ORDER BY seq",
             &owner.project,
             id,
             &owner.caller
         );
         // An undo can be undone, and so on.
-        let committed = |row: &Row| Ok(Committed { call_id: row.text(0)?.into(), undone: row.int(1)? % 2 == 1 });
+        let committed = |row: &Row| {
+            Ok(Committed { call_id: row.text(0)?.into(), tool: row.text(1)?.into(), undone: row.int(2)? % 2 == 1 })
+        };
         self.query(select).await?.iter().map(committed).collect()
     }
 

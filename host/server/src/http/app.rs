@@ -181,6 +181,13 @@ impl App {
         self.0.usage.call(caller, &self.gate().project().config.server.limits)
     }
 
+    /// Lets a call go on without its client. A drain waits for it as for any other.
+    pub(crate) fn detach(&self, call: impl Future<Output: Send> + Send + 'static) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.0.work.spawn_on(self.0.halt.clone().run_until_cancelled_owned(call), &runtime);
+        }
+    }
+
     /// The runs that this process is driving.
     pub fn active_runs(&self) -> usize {
         self.0.usage.runs.get() as usize

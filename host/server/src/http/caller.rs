@@ -1,11 +1,11 @@
 //! Who a request is from, and what they may do.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use axum::extract::{FromRequestParts, OptionalFromRequestParts};
 use http::request::Parts;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolcell_agent::Owner;
 use toolcell_core::config::server::Roles;
@@ -14,6 +14,7 @@ use toolcell_gate::{Answerer, Gate};
 use toolcell_store::approvals::Approval;
 
 use super::auth::Refusal;
+use super::limits::Weight;
 use super::{ApiError, ApiResult};
 
 /// A caller that the server has verified. Clones are cheap.
@@ -26,10 +27,13 @@ pub struct Caller {
     auditor: bool,
     /// The operator has answered every question, with `serve --yes`.
     pub(super) yes: bool,
+    /// Of their request's body, for a call or a run that keeps it in memory.
+    pub(super) weight: Weak<Weight>,
 }
 
 /// How a caller proved who they are.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Source {
     Token,
     Key(Arc<str>),
@@ -51,7 +55,7 @@ impl Caller {
     pub(super) fn new(identity: Identity, source: Source, approves_own: bool, roles: &Roles) -> Self {
         let [approver, auditor] =
             [&roles.approver, &roles.auditor].map(|role| identity.user == Call::LOCAL || role.include(&identity));
-        Self { identity: identity.into(), source, approves_own, approver, auditor, yes: false }
+        Self { identity: identity.into(), source, approves_own, approver, auditor, yes: false, weight: Weak::new() }
     }
 
     /// The name that owns their runs, keys, memories and questions.
@@ -114,7 +118,8 @@ impl Caller {
 
     /// Whether their yes to a waiting question would count.
     pub fn may_approve(&self, approval: &Approval) -> bool {
-        self.answerer().may_approve(approval) && (self.approves_own || approval.caller != self.id())
+        let who = self.answerer();
+        who.may_approve(approval) && (self.approves_own || !who.has_asked(approval))
     }
 
     /// A call of theirs.

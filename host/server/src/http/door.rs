@@ -1,6 +1,7 @@
 //! What every request passes before it is routed: Host, Origin, identity, limits. A route cannot opt out.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -19,8 +20,9 @@ use tower::ServiceExt;
 
 use super::auth::Refusal;
 use super::extract::header;
-use super::limits::Permit;
+use super::limits::{Permit, Weight};
 use super::origin::{check_host, check_origin};
+use super::unread::Unread;
 use super::{ApiError, ApiResult, App, sign_in};
 
 /// All that can be read with no token: the probes, and the documents that tell a client how to get one.
@@ -35,6 +37,8 @@ pub const OPEN: &[&str] = &[
 
 /// How many bodies of the largest size may be in memory, for one caller and for all.
 const BODIES: (u64, u64) = (16, 64);
+/// A smaller answer fits in the socket's buffer, so it waits for no reader.
+const LARGE_ANSWER: u64 = 64 << 10;
 /// A body earns a second beyond the timeout for this many bytes, so a slow line will do and a trickle will not.
 const BYTES_A_SECOND: f64 = 32_768.0;
 
@@ -44,10 +48,12 @@ pub async fn enter(app: App, router: Router, peer: IpAddr, request: Request<Inco
     let mut response = match admit(&app, peer, &mut parts, body, &mut shared_with).await {
         Ok(Admitted::Answered(response)) => response,
         Ok(Admitted::Open) => route(router, parts, Bytes::new()).await,
-        Ok(Admitted::Caller { body, place, bytes: _bytes }) => {
+        Ok(Admitted::Caller { body, place, bytes }) => {
             let held = (place, app.0.work.token());
             route(router, parts, body).await.map(|body| match body.size_hint().exact() {
-                Some(_) => body,
+                Some(size) if size <= LARGE_ANSWER => body,
+                // It counts as a request, and as its caller's bytes, until it has been read.
+                Some(size) => Body::new(Unread { body, held: Some((held, bytes[0].beside(size))) }),
                 // A stream counts as a request until it ends.
                 None => Body::new(body.map_frame(move |frame| {
                     let _held = &held;
@@ -76,7 +82,7 @@ pub async fn enter(app: App, router: Router, peer: IpAddr, request: Request<Inco
 enum Admitted {
     Answered(Response),
     Open,
-    Caller { body: Bytes, place: Permit, bytes: [Permit; 2] },
+    Caller { body: Bytes, place: Permit, bytes: Arc<Weight> },
 }
 
 async fn route(router: Router, parts: Parts, body: Bytes) -> Response {
@@ -105,15 +111,12 @@ async fn admit(
     }
 
     let (path, reads) = (parts.uri.path(), matches!(parts.method, Method::GET | Method::HEAD));
-    let caller = auth.caller(config, peer, &parts.headers).await.map(|mut caller| {
-        caller.yes = app.says_yes();
-        caller
-    });
+    let caller = auth.caller(config, peer, &parts.headers).await;
     if reads && (OPEN.contains(&path) || sign_in::has_pass(app, path, &parts.headers)) {
         caller.map(|caller| parts.extensions.insert(caller)).ok();
         return Ok(Admitted::Open);
     }
-    let caller = caller?;
+    let mut caller = caller?;
     if app.stopping().is_cancelled() && !reads && !path.ends_with("/cancel") {
         return Err(ApiError::unavailable("the server is stopping"));
     }
@@ -123,6 +126,13 @@ async fn admit(
         let _work = app.0.work.token();
         read(body, &config.limits, &mut bytes).await?
     };
+    // A body can take minutes. The rights of one config must not meet the policy of the next.
+    let now = app.version();
+    if !Arc::ptr_eq(&version, &now) {
+        caller = Box::pin(now.auth.caller(&now.host.gate().project().config.server, peer, &parts.headers)).await?;
+    }
+    let bytes = Arc::new(bytes);
+    (caller.yes, caller.weight) = (app.says_yes(), Arc::downgrade(&bytes));
     parts.extensions.insert(caller);
     Ok(Admitted::Caller { body, place, bytes })
 }
@@ -135,8 +145,15 @@ fn preflight(parts: &Parts) -> Response {
     (StatusCode::NO_CONTENT, allowed, headers, ()).into_response()
 }
 
-async fn read(mut body: Incoming, limits: &Limits, [own, all]: &mut [Permit; 2]) -> ApiResult<Bytes> {
+async fn read(mut body: Incoming, limits: &Limits, [own, all]: &mut Weight) -> ApiResult<Bytes> {
     let (limit, began, mut whole) = (limits.body.0, Instant::now(), Vec::new());
+    // A small limit on one body must not become a limit on the number of requests.
+    let unit = limit.max(Limits::default().body.0);
+    let mut take_own = |size| {
+        let full = || ApiError::too_many("the caller has too many large requests or unread answers".into(), "body");
+        own.grow(size, unit.saturating_mul(BODIES.0)).then_some(()).ok_or_else(full)
+    };
+    take_own(0)?;
     loop {
         if (whole.len() as u64).saturating_add(body.size_hint().lower()) > limit {
             let error = Error::new(Code::Limit, format!("the body is larger than {}", limits.body))
@@ -154,11 +171,8 @@ async fn read(mut body: Incoming, limits: &Limits, [own, all]: &mut [Permit; 2])
         let Some(frame) = frame else { return Ok(whole.into()) };
         let frame = frame.map_err(|cause| ApiError::bad(format!("cannot read the body: {cause}"), "send it again"))?;
         let Ok(data) = frame.into_data() else { continue };
-        // A small limit on one body must not become a limit on the number of requests.
-        let (size, unit) = (data.len() as u64, limit.max(Limits::default().body.0));
-        if !own.grow(size, unit.saturating_mul(BODIES.0)) {
-            return Err(ApiError::too_many("the caller has too many large requests going on".into(), "body"));
-        }
+        let size = data.len() as u64;
+        take_own(size)?;
         if !all.grow(size, unit.saturating_mul(BODIES.1)) {
             return Err(ApiError::unavailable("the server has too many large requests going on"));
         }

@@ -41,7 +41,12 @@ pub struct Gauge(Arc<AtomicU64>);
 pub struct Permit {
     gauge: Gauge,
     amount: u64,
+    /// The body that the work keeps in memory, even if its request has ended.
+    _body: Option<Arc<Weight>>,
 }
+
+/// A body's bytes, in its caller's gauge and in everybody's.
+pub type Weight = [Permit; 2];
 
 impl Gauge {
     pub fn take(&self, limit: u32) -> Option<Permit> {
@@ -50,7 +55,7 @@ impl Gauge {
     }
 
     pub fn empty(&self) -> Permit {
-        Permit { gauge: self.clone(), amount: 0 }
+        Permit { gauge: self.clone(), amount: 0, _body: None }
     }
 
     pub fn get(&self) -> u64 {
@@ -65,6 +70,18 @@ impl Permit {
         let grew = self.gauge.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).is_ok();
         self.amount += if grew { amount } else { 0 };
         grew
+    }
+
+    /// For what is in use already, and so cannot be refused.
+    pub(super) fn beside(&self, amount: u64) -> Self {
+        let mut permit = self.gauge.empty();
+        permit.grow(amount, u64::MAX);
+        permit
+    }
+
+    fn with_body_of(mut self, caller: &Caller) -> Self {
+        self._body = caller.weight.upgrade();
+        self
     }
 }
 
@@ -95,7 +112,7 @@ impl Share {
 pub struct Usage {
     shares: Mutex<HashMap<String, Share>>,
     pub connections: Gauge,
-    /// Of the bodies of requests that have not been answered.
+    /// Of the bodies of requests that have not been answered, or whose work goes on.
     pub bytes: Gauge,
     pub runs: Gauge,
 }
@@ -126,13 +143,14 @@ impl Usage {
 
     pub fn call(&self, caller: &Caller, limits: &Limits) -> ApiResult<Permit> {
         self.with_share(caller, |share| within(&share.calls, limits.calls.get(), "calls"))
+            .map(|place| place.with_body_of(caller))
     }
 
     pub fn run(&self, caller: &Caller, limits: &Limits) -> ApiResult<[Permit; 2]> {
         let own = self.with_share(caller, |share| within(&share.runs, limits.runs.get(), "runs"))?;
         let full =
             || ApiError::unavailable(format!("the server has its `total_runs`, {}, going on", limits.total_runs));
-        Ok([own, self.runs.take(limits.total_runs.get()).ok_or_else(full)?])
+        Ok([own.with_body_of(caller), self.runs.take(limits.total_runs.get()).ok_or_else(full)?])
     }
 
     /// Forgets the callers who have nothing going on, since an issuer can name any number of them.

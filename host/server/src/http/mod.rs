@@ -17,6 +17,7 @@ mod origin;
 mod routes;
 mod runs;
 mod sign_in;
+mod unread;
 
 pub use app::{App, Options};
 pub use auth::new_token;

@@ -45,7 +45,7 @@ pub async fn create(
     task.schema = conversation::schema(&response_format)?;
     let live = task.schema.is_none();
     let run = common.start(&app, &caller, &headers, task, false).await?;
-    let (id, model, created) = (run.id().to_owned(), common.agent(&app).unwrap_or_else(|| MAIN.into()), seconds());
+    let (id, model, created) = (run.id().to_owned(), common.agent(&app)?.unwrap_or_else(|| MAIN.into()), seconds());
     let head = json!({"id": format!("chatcmpl-{id}"), "created": created, "model": model});
     let object = move |kind: &str, choices: Value| {
         let mut object = head.clone();

@@ -43,17 +43,21 @@ struct Common {
     #[serde(default)]
     custom_inputs: Value,
     #[serde(default)]
-    tools: Value,
-    #[serde(default)]
-    functions: Value,
-    #[serde(default)]
     tool_choice: Value,
+    #[serde(default)]
+    function_call: Value,
 }
 
 impl Common {
-    /// Many clients can only send the name of a vendor's model, so any name that is no agent's means `[agent]`.
-    fn agent(&self, app: &App) -> Option<String> {
-        agents::find(app, self.model.as_deref()?)
+    /// Many clients send the name of a vendor's model, so where there is only `[agent]`, any name means it. Where there
+    /// is a choice, a misspelt name must not run an agent that may have more tools.
+    fn agent(&self, app: &App) -> Result<Option<String>> {
+        let (gate, name) = (app.gate(), self.model.as_deref().unwrap_or_default());
+        let config = &gate.project().config;
+        if config.agents.is_empty() || (["", "agent", "default"].contains(&name) && !config.agents.contains_key(name)) {
+            return Ok(None);
+        }
+        Ok(agents::require(app, name)?)
     }
 
     /// Unless the run can be found again, by its key or because it is `kept`, it ends with its connection.
@@ -65,16 +69,19 @@ impl Common {
         mut task: Task,
         kept: bool,
     ) -> Result<Following> {
-        let is_given = |list: &Value| list.as_array().is_some_and(|list| !list.is_empty());
-        if (is_given(&self.tools) || is_given(&self.functions)) && self.tool_choice != "none" {
-            return Err(bad("the agent calls only its own tools", "leave `tools` out, or add them to toolcell.toml"));
+        // Many clients offer their `tools` with every request. A model is free not to call them, unless it is told to.
+        let is_free =
+            |choice: &Value| choice.is_null() || choice == "auto" || choice == "none" || choice["mode"] == "auto";
+        if !is_free(&self.tool_choice) || !is_free(&self.function_call) {
+            let hint = "leave `tool_choice` out; for JSON, ask with `response_format`";
+            return Err(bad("the agent calls only its own tools, so it cannot be made to call the client's", hint));
         }
         task.session = self.custom_inputs["session_id"].as_str().map(Into::into).or(task.session);
         let key = idempotency_key(headers)?;
         let kept = kept || key.is_some();
         let dry_run = self.dry_run.unwrap_or_default();
         let run =
-            app.start_run(caller, NewRun { agent: self.agent(app), task, key, dry_run, ..NewRun::default() }).await?;
+            app.start_run(caller, NewRun { agent: self.agent(app)?, task, key, dry_run, ..NewRun::default() }).await?;
         Ok(if kept { run } else { run.cancel_on_drop() })
     }
 }

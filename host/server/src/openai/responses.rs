@@ -68,7 +68,7 @@ pub async fn create(
     if let Some((_, run)) = previous {
         go_on_from(&run, &mut task)?;
     }
-    let model = common.agent(&app).unwrap_or_else(|| MAIN.into());
+    let model = common.agent(&app)?.unwrap_or_else(|| MAIN.into());
     let echo = json!({"model": model, "metadata": metadata, "previous_response_id": previous_response_id, "background": background});
     task.metadata = json!({ "response": echo });
     let live = task.schema.is_none();
@@ -153,8 +153,6 @@ pub async fn cancel(State(app): State<App>, caller: Caller, Segment(id): Segment
 #[utoipa::path(delete, path = "/v1/responses/{id}", tag = "openai", operation_id = "delete_response",
     params(("id" = String, Path)), responses((status = 200, body = Object)))]
 pub async fn delete(State(app): State<App>, caller: Caller, Segment(id): Segment) -> Result<Json<Value>> {
-    let gate = app.gate();
-    app.cancel_run(&caller, run_id(&id)).await?;
-    Run::delete(gate.store(), &caller.owner(&gate), run_id(&id)).await?;
+    app.delete_run(&caller, run_id(&id)).await?;
     Ok(Json(json!({"id": id, "object": "response", "deleted": true})))
 }

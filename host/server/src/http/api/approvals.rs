@@ -7,8 +7,9 @@ use toolcell_core::{Answer, Subject};
 use toolcell_store::approvals::{Approval, Needs};
 use utoipa::ToSchema;
 
+use super::runs::NoParams;
 use super::shapes::timestamp;
-use crate::http::{ApiResult, App, Body, Caller, Segment};
+use crate::http::{ApiResult, App, Body, Caller, Params, Segment};
 
 #[derive(Serialize, ToSchema)]
 pub struct Question {
@@ -49,7 +50,7 @@ pub struct Inbox {
 
 /// List the waiting questions, the oldest first
 ///
-/// The caller's own, and with the role `approver` everybody's.
+/// The caller's own, and with the role `approver` everybody's. Of each caller's, the oldest 1,000 are listed.
 #[utoipa::path(get, path = "/v1/approvals", tag = "approvals", responses((status = OK, body = Inbox)))]
 pub async fn list_approvals(State(app): State<App>, caller: Caller) -> ApiResult<Json<Inbox>> {
     let waiting = app.gate().approvals_for(&caller.answerer()).await?.into_iter();
@@ -86,6 +87,7 @@ pub async fn approve(
     State(app): State<App>,
     caller: Caller,
     Segment(id): Segment,
+    _: Params<NoParams>,
     Body(Approve { always }): Body<Approve>,
 ) -> ApiResult<Json<Answered>> {
     answer(&app, &caller, &id, if always { Answer::Always } else { Answer::Once }).await
@@ -96,6 +98,11 @@ pub async fn approve(
 /// A parked run goes on, and its model is told.
 #[utoipa::path(post, path = "/v1/approvals/{id}/deny", tag = "approvals", params(("id" = String, Path)),
     responses((status = OK, body = Answered)))]
-pub async fn deny(State(app): State<App>, caller: Caller, Segment(id): Segment) -> ApiResult<Json<Answered>> {
+pub async fn deny(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(id): Segment,
+    _: Params<NoParams>,
+) -> ApiResult<Json<Answered>> {
     answer(&app, &caller, &id, Answer::No).await
 }

@@ -182,7 +182,12 @@ async fn deliver(app: &App, caller: &Caller, run: Following, stream: bool, backg
 /// A parked run's questions are withdrawn. A cancelled run can be resumed.
 #[utoipa::path(post, path = "/v1/runs/{id}/cancel", tag = "runs", params(("id" = String, Path)),
     responses((status = OK, body = RunResult)))]
-pub async fn cancel_run(State(app): State<App>, caller: Caller, Segment(id): Segment) -> ApiResult<Json<RunResult>> {
+pub async fn cancel_run(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(id): Segment,
+    _: Params<NoParams>,
+) -> ApiResult<Json<RunResult>> {
     Ok(Json(RunResult { ok: true, report: app.cancel_run(&caller, &id).await? }))
 }
 
@@ -230,14 +235,13 @@ pub async fn get_run(State(app): State<App>, caller: Caller, Segment(id): Segmen
 /// Its calls stay on the record.
 #[utoipa::path(delete, path = "/v1/runs/{id}", tag = "runs", params(("id" = String, Path)),
     responses((status = OK, body = Done)))]
-pub async fn delete_run(State(app): State<App>, caller: Caller, Segment(id): Segment) -> ApiResult<Json<Done>> {
-    delete(&app, &caller, &id).await.map(|()| Json(Done { ok: true }))
-}
-
-pub async fn delete(app: &App, caller: &Caller, id: &str) -> ApiResult<()> {
-    let gate = app.gate();
-    app.cancel_run(caller, id).await?;
-    Ok(Run::delete(gate.store(), &caller.owner(&gate), id).await?)
+pub async fn delete_run(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(id): Segment,
+    _: Params<NoParams>,
+) -> ApiResult<Json<Done>> {
+    app.delete_run(&caller, &id).await.map(|()| Json(Done { ok: true }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -9,9 +9,12 @@ use toolcell_core::{Code, Error};
 use toolcell_store::runs::RunRef;
 use utoipa::ToSchema;
 
-use super::runs::{self, prompt_of};
+use super::runs::{NoParams, prompt_of};
 use super::shapes::{Done, page_size, timestamp};
-use crate::http::{ApiResult, App, Caller, Segment};
+use crate::http::{ApiResult, App, Caller, Params, Segment};
+
+/// The older turns of a session are left out once its prompts and answers come to this many bytes.
+const MAX_SHOWN: usize = 32 << 20;
 
 #[derive(Serialize, ToSchema)]
 pub struct SessionList {
@@ -39,7 +42,7 @@ pub async fn list_sessions(State(app): State<App>, caller: Caller) -> ApiResult<
 pub struct SessionDetails {
     ok: bool,
     session: String,
-    /// The latest 1,000, the oldest first. Those that are going on, parked or failed are among them.
+    /// The latest 1,000 or 32 MiB, the oldest first. Those that are going on, parked or failed are among them.
     turns: Vec<SessionTurn>,
 }
 
@@ -71,13 +74,18 @@ pub async fn get_session(
     caller: Caller,
     Segment(name): Segment,
 ) -> ApiResult<Json<SessionDetails>> {
-    let (gate, mut turns) = (app.gate(), vec![]);
+    let (gate, mut turns, mut size) = (app.gate(), vec![], 0);
     let kept = runs_of(&app, &caller, &name).await?.into_iter().filter(|(_, taken_back)| !taken_back);
     for (run, _) in kept.take(page_size(Some(u32::MAX)) as usize) {
         tokio::task::consume_budget().await;
         let run = Run::load(gate.store(), &caller.owner(&gate), run).await?;
         let Report { run_id, status, output, .. } = run.report()?;
-        turns.push(SessionTurn { run_id, status, prompt: prompt_of(&run), output });
+        let prompt = prompt_of(&run);
+        size += prompt.len() + output.as_ref().map_or(0, String::len);
+        turns.push(SessionTurn { run_id, status, prompt, output });
+        if size >= MAX_SHOWN {
+            break;
+        }
     }
     turns.reverse();
     Ok(Json(SessionDetails { ok: true, session: name, turns }))
@@ -86,9 +94,14 @@ pub async fn get_session(
 /// Delete a session and its runs
 #[utoipa::path(delete, path = "/v1/sessions/{name}", tag = "sessions", params(("name" = String, Path)),
     responses((status = OK, body = Done)))]
-pub async fn delete_session(State(app): State<App>, caller: Caller, Segment(name): Segment) -> ApiResult<Json<Done>> {
+pub async fn delete_session(
+    State(app): State<App>,
+    caller: Caller,
+    Segment(name): Segment,
+    _: Params<NoParams>,
+) -> ApiResult<Json<Done>> {
     for (run, _) in runs_of(&app, &caller, &name).await? {
-        runs::delete(&app, &caller, &run.id).await?;
+        app.delete_run(&caller, &run.id).await?;
     }
     Ok(Json(Done { ok: true }))
 }

@@ -40,7 +40,11 @@ pub async fn undo(
         caller.require_own_approval("an undo is a change too; an operator can run `toolcell undo` with a call's id")?;
     }
     // A commit must not be dropped half-way because its client has left.
-    let undone = app.0.work.spawn(async move { gate.undo_as(caller.id(), &id, dry_run).await }).await;
+    let undone = app
+        .0
+        .work
+        .spawn(async move { gate.undo_as(caller.id(), caller.identity().as_deref(), &id, dry_run).await })
+        .await;
     let undone = undone.map_err(|_| crashed("undo"))?;
     let Undone { call_id, effects, not_undone } = undone?;
     Ok(Json(UndoResult { ok: true, call_id, effects, not_undone }))

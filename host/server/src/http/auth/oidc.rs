@@ -9,6 +9,7 @@ use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
 use toolcell_core::Identity;
 use toolcell_core::ceiling::Ceilings;
 use toolcell_core::config::server::{Oidc, SecureUrl, is_loopback};
@@ -34,7 +35,7 @@ pub struct Issuer {
     pub config: Oidc,
     keys: Mutex<Option<Arc<KeySet>>>,
     /// Held during a fetch.
-    fetches: tokio::sync::Mutex<Bucket>,
+    fetches: Arc<tokio::sync::Mutex<Bucket>>,
 }
 
 struct KeySet {
@@ -61,10 +62,10 @@ fn invalid(cause: &str) -> Refusal {
 
 impl Issuer {
     pub fn new(config: Oidc) -> Self {
-        Self { config, keys: Mutex::default(), fetches: Bucket::default().into() }
+        Self { config, keys: Mutex::default(), fetches: Arc::default() }
     }
 
-    pub async fn verify(&self, token: &str) -> Result<Identity, Refusal> {
+    pub async fn verify(self: &Arc<Self>, token: &str) -> Result<Identity, Refusal> {
         let header =
             jsonwebtoken::decode_header(token).map_err(|_| invalid("is neither a known key nor a signed JWT"))?;
         let is_listed = |listed: &Vec<_>| listed.iter().any(|name| format!("{name:?}").parse() == Ok(header.alg));
@@ -85,7 +86,7 @@ impl Issuer {
         if checked.is_none() {
             // The issuer may have a new key.
             let arrived = Instant::now();
-            self.refresh(&mut *self.fetches.lock().await, arrived).await;
+            self.refresh(self.fetches.clone().lock_owned().await, arrived).await;
             let unknown = || Refusal::Failed(ApiError::unavailable("the keys of the token's issuer cannot be fetched"));
             checked = check(&*self.usable_keys().ok_or_else(unknown)?);
         }
@@ -128,25 +129,33 @@ impl Issuer {
     }
 
     /// One request renews old keys, and the others do not wait for it.
-    async fn keys_in_force(&self) -> Option<Arc<KeySet>> {
+    async fn keys_in_force(self: &Arc<Self>) -> Option<Arc<KeySet>> {
         if self.usable_keys()?.fetched.elapsed() > FRESH
-            && let Ok(mut fetches) = self.fetches.try_lock()
+            && let Ok(fetches) = self.fetches.clone().try_lock_owned()
         {
-            self.refresh(&mut fetches, Instant::now()).await;
+            self.refresh(fetches, Instant::now()).await;
         }
         self.usable_keys()
     }
 
     /// Fetches the keys, unless that has been done since `wanted`, or too often, or the request has waited long enough.
-    async fn refresh(&self, fetches: &mut Bucket, wanted: Instant) {
+    async fn refresh(self: &Arc<Self>, mut fetches: OwnedMutexGuard<Bucket>, wanted: Instant) {
         let is_done = self.usable_keys().is_some_and(|keys| keys.fetched > wanted);
         if is_done || wanted.elapsed() > PATIENCE || fetches.take(FETCHES, Instant::now()).is_err() {
             return;
         }
-        match self.fetch().await {
-            Ok(keys) => *self.keys.lock() = Some(Arc::new(keys)),
-            Err(cause) => tracing::warn!("cannot fetch the keys of [server.oidc]: {}", one_line(&clip(&cause, 500))),
-        }
+        // Fetches are few, so one must not end with a client that hangs up.
+        let issuer = self.clone();
+        let fetch = tokio::spawn(async move {
+            match issuer.fetch().await {
+                Ok(keys) => *issuer.keys.lock() = Some(Arc::new(keys)),
+                Err(cause) => {
+                    tracing::warn!("cannot fetch the keys of [server.oidc]: {}", one_line(&clip(&cause, 500)));
+                }
+            }
+            drop(fetches);
+        });
+        let _ = fetch.await;
     }
 
     async fn fetch(&self) -> Result<KeySet, String> {

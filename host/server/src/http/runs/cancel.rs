@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use toolcell_agent::{Event, Owner, Report, Status};
+use toolcell_agent::{Event, Owner, Report, Run, Status};
 use toolcell_core::{Code, Error, Result};
 use toolcell_store::{Lock, Store, now, runs};
 
@@ -34,12 +34,15 @@ impl App {
             store.apply(vec![runs::append(number, last.seq + 1, &record)?]).await?;
         }
         self.0.runs.parked.lock().remove(&(caller.id().into(), id.into()));
-        for approval in store.waiting(&owner.project).await? {
-            if approval.caller == caller.id() && approval.run_id.as_deref() == Some(id) {
-                store.withdraw(approval.question.digest).await?;
-            }
-        }
+        store.withdraw_of_run(&owner, id).await?;
         self.run_report(caller, id).await
+    }
+
+    /// Cancels a run, and deletes its prompts, replies and results.
+    pub async fn delete_run(&self, caller: &Caller, id: &str) -> ApiResult<()> {
+        let gate = self.gate();
+        self.cancel_run(caller, id).await?;
+        Ok(Run::delete(gate.store(), &caller.owner(&gate), id).await?)
     }
 
     /// Stops the runs here that were cancelled at another server.

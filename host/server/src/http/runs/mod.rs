@@ -27,6 +27,7 @@ use toolcell_core::text::clip;
 use toolcell_core::{Approver, Code, Digest, Error, Result, trace};
 use toolcell_runtime::Overrides;
 
+use super::caller::Source;
 use super::error::crashed;
 use super::{ApiError, ApiResult, App, Caller};
 
@@ -57,6 +58,8 @@ pub struct NewRun {
 struct Noted {
     /// Of the request, if it came with a key.
     request: Option<Digest>,
+    /// How its caller came in. One user's keys may have different rights.
+    source: Option<Source>,
 }
 
 impl Noted {
@@ -115,7 +118,7 @@ impl App {
     pub async fn start_run(&self, caller: &Caller, new: NewRun) -> ApiResult<Following> {
         let NewRun { agent, mut task, yes, dry_run, key, approver, sinks } = new;
         let (host, yes) = (self.host(), caller.says_yes(yes)?);
-        let mut noted = Noted::default();
+        let mut noted = Noted { request: None, source: Some(caller.source().clone()) };
         let mut _turn = None;
         if let Some(key) = key {
             if !(1..=MAX_KEY).contains(&key.len()) || task.run_id.is_some() {

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use toolcell_agent::{Report, Status};
+use toolcell_agent::{Owner, Report, Run, Status};
 use toolcell_core::{Answer, Result};
 use toolcell_store::approvals::Approval;
 
 use super::Noted;
 use crate::http::caller::Source;
 use crate::http::{ApiResult, App, Caller};
+use crate::questions;
 
 /// What an issuer or a proxy said of a caller is acted on for this long. After that they resume the run themselves.
 const VOUCHED: Duration = Duration::from_secs(3600);
@@ -28,17 +29,12 @@ impl App {
     /// Answers a question as `caller`. Its run goes on once it has no other, and the flag says whether it did now.
     pub async fn answer_and_resume(&self, caller: &Caller, id: &str, answer: Answer) -> ApiResult<(Approval, bool)> {
         let (gate, who) = (self.gate(), caller.answerer());
-        if answer != Answer::No && !caller.approves_own() && gate.approval_for(id, &who).await?.caller == caller.id() {
+        if answer != Answer::No && !caller.approves_own() && who.has_asked(&gate.approval_for(id, &who).await?) {
             caller.require_own_approval("have somebody with the role `approver` answer")?;
         }
         let approval = gate.answer_as(id, answer, &who).await?;
         let Some(run) = &approval.run_id else { return Ok((approval, false)) };
-        let owner =
-            (approval.caller == caller.id()).then(|| caller.clone()).or_else(|| self.owner_of(&approval.caller, run));
-        let resumed = match owner {
-            Some(owner) => self.go_on(&owner, run).await.unwrap_or(false),
-            None => false,
-        };
+        let resumed = self.go_on(&approval.caller, run, Some(caller)).await.unwrap_or(false);
         Ok((approval, resumed))
     }
 
@@ -58,20 +54,20 @@ impl App {
         }
     }
 
-    /// Whom a run goes on as in its caller's absence: who they are by today's config, if it still lets them in.
-    fn owner_of(&self, user: &str, run: &str) -> Option<Caller> {
+    /// Whom a run goes on as: its caller as they came in, if today's config still lets them. The rights of whoever
+    /// answers never pass to it, even from another key of the same user.
+    fn owner_of(&self, user: &str, run: &str, began: Source, answerer: Option<&Caller>) -> Option<Caller> {
         let version = self.version();
-        let known = self.0.runs.parked.lock().get(&(user.into(), run.into())).cloned();
         let config = &version.host.gate().project().config.server;
-        let mut holders = version.auth.holders().filter(|holder| holder.id() == user).cloned();
-        let mut owner = match known {
-            Some(Parked { caller, since, .. }) => match caller.source() {
-                Source::Oidc => (config.oidc.is_some() && since.elapsed() < VOUCHED).then_some(caller),
-                Source::Proxy => (config.proxy.is_some() && since.elapsed() < VOUCHED).then_some(caller),
-                source => holders.find(|holder| holder.source() == source),
-            },
-            None => holders.next().filter(|first| holders.all(|other| other.groups() == first.groups())),
-        }?;
+        let known = self.0.runs.parked.lock().get(&(user.into(), run.into())).cloned();
+        let source = known.as_ref().map_or(began, |known| known.caller.source().clone());
+        let is_owner = |caller: &&Caller| caller.id() == user && *caller.source() == source;
+        let vouched = known.filter(|known| known.since.elapsed() < VOUCHED).map(|known| known.caller);
+        let mut owner = answerer.filter(is_owner).cloned().or_else(|| match source {
+            Source::Oidc => vouched.filter(|_| config.oidc.is_some()),
+            Source::Proxy => vouched.filter(|_| config.proxy.is_some()),
+            Source::Token | Source::Key(_) => version.auth.holders().find(is_owner).cloned(),
+        })?;
         owner.yes = self.says_yes();
         Some(owner)
     }
@@ -82,14 +78,18 @@ impl App {
     }
 
     /// Resumes a run that a server started, if it is parked and all its questions are answered.
-    async fn go_on(&self, owner: &Caller, id: &str) -> ApiResult<bool> {
-        let (run, waiting) = (self.open_run(owner, id).await?, self.waiting().await?);
-        let Report { status, approvals, .. } = run.report()?;
-        let is_answered = !approvals.is_empty() && !approvals.iter().any(|id| waiting.contains(id));
-        if status != Status::Parked || !is_answered || Noted::of(&run).is_none() {
-            return Ok(false);
+    async fn go_on(&self, user: &str, id: &str, answerer: Option<&Caller>) -> ApiResult<bool> {
+        let gate = self.gate();
+        let run =
+            Run::open(gate.store(), &Owner { project: gate.project().id().into(), caller: user.into() }, id).await?;
+        let report = run.report()?;
+        let is_answered = !report.approvals.is_empty() && questions::waiting(self, &report).await?.is_empty();
+        let began =
+            Noted::of(&run).and_then(|noted| noted.source).filter(|_| report.status == Status::Parked && is_answered);
+        match began.and_then(|began| self.owner_of(user, id, began, answerer)) {
+            Some(owner) => self.resume_run(&owner, id, false).await.map(|_| true),
+            None => Ok(false),
         }
-        self.resume_run(owner, id, false).await.map(|_| true)
     }
 
     /// Catches the answers given on the command line, to another server, or just before the run parked.
@@ -113,9 +113,7 @@ impl App {
             // One that has expired is gone too, and nobody wants it asked anew.
             let is_fresh = |run: &Parked| run.since.elapsed() < toolcell_store::approvals::LIFETIME / 2;
             let is_fresh = self.0.runs.parked.lock().get(&name).is_some_and(is_fresh);
-            if let Some(owner) = self.owner_of(&name.0, &name.1).filter(|_| is_fresh)
-                && self.go_on(&owner, &name.1).await.is_err_and(|failure| failure.error.retryable)
-            {
+            if is_fresh && self.go_on(&name.0, &name.1, None).await.is_err_and(|failure| failure.error.retryable) {
                 continue;
             }
             let mut parked = self.0.runs.parked.lock();

@@ -32,6 +32,7 @@ pub struct Sender<'a> {
 
 /// An exchange for as long as its connection lasts.
 struct Attended {
+    app: App,
     id: RequestId,
     exchange: Exchange,
     is_stateless: bool,
@@ -86,8 +87,14 @@ pub async fn call(sender: Sender<'_>, id: RequestId, params: Params) -> Result<R
         .boxed()
     });
 
-    let mut attended =
-        Attended { id, exchange: exchange.map_err(super::failed)?, is_stateless, session, asked: vec![] };
+    let mut attended = Attended {
+        app: app.clone(),
+        id,
+        exchange: exchange.map_err(super::failed)?,
+        is_stateless,
+        session,
+        asked: vec![],
+    };
     let first = match streams {
         true => tokio::time::timeout(QUIET, attended.next()).await.ok(),
         false => Some(attended.next().await),
@@ -131,10 +138,8 @@ impl Drop for Attended {
     fn drop(&mut self) {
         let Some(session) = &self.session else { return };
         self.asked.iter().for_each(|question| session.answer(*question, Answer::Nobody));
-        if let Some(call) = self.exchange.abandon()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            runtime.spawn(call);
+        if let Some(call) = self.exchange.abandon() {
+            self.app.detach(call);
         }
     }
 }
