@@ -78,6 +78,10 @@ fn a_named_team_runs_and_its_steps_and_reach_can_be_seen() {
     project.put("data/note", "old");
     let served = Served::start(&project);
     assert_eq!(each(&served.get("/v1/agents"), "agents", "name"), ["agent", "reader", "team"]);
+    for name in ["agent", "toolcell"] {
+        served.post("/v1/runs", json!({"agent": name, "prompt": "hi", "run_id": name})).ok();
+        served.delete(&format!("/v1/runs/{name}")).ok();
+    }
     let graph = served.get("/v1/topology").json;
     let has = |from: &str, label: &str, to: &str| {
         graph["edges"].as_array().unwrap().contains(&json!({"from": from, "to": to, "label": label}))

@@ -11,11 +11,16 @@ pub fn find(app: &App, name: &str) -> Option<String> {
     app.gate().project().config.agents.contains_key(name).then(|| name.into())
 }
 
+/// Whether the name stands for `[agent]`. `/v1/agents` lists that as `agent`, and `/v1/models` as `toolcell`.
+pub fn is_main(app: &App, name: &str) -> bool {
+    [MAIN, "agent", "default"].contains(&name) && find(app, name).is_none()
+}
+
 /// `None` is `[agent]`.
 pub fn require(app: &App, name: &str) -> ApiResult<Option<String>> {
     let error = || Error::new(Code::NotFound, format!("there is no agent `{}`", clip(name, 100)));
     match find(app, name) {
-        None if name != MAIN => {
+        None if !is_main(app, name) => {
             Err(error().hint(format!("`{MAIN}` is [agent], and `GET /v1/models` lists the others")).into())
         }
         found => Ok(found),

@@ -52,12 +52,9 @@ impl Common {
     /// Many clients send the name of a vendor's model, so where there is only `[agent]`, any name means it. Where there
     /// is a choice, a misspelt name must not run an agent that may have more tools.
     fn agent(&self, app: &App) -> Result<Option<String>> {
-        let (gate, name) = (app.gate(), self.model.as_deref().unwrap_or_default());
-        let config = &gate.project().config;
-        if config.agents.is_empty() || (["", "agent", "default"].contains(&name) && !config.agents.contains_key(name)) {
-            return Ok(None);
-        }
-        Ok(agents::require(app, name)?)
+        let has_choice = !app.gate().project().config.agents.is_empty();
+        let name = self.model.as_deref().filter(|name| has_choice && !name.is_empty());
+        Ok(agents::require(app, name.unwrap_or(MAIN))?)
     }
 
     /// Unless the run can be found again, by its key or because it is `kept`, it ends with its connection.

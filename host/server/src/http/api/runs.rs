@@ -141,6 +141,7 @@ pub async fn start_run(
         history: history.collect::<ApiResult<_>>()?,
         ..Task::default()
     };
+    let agent = agent.filter(|name| !crate::agents::is_main(&app, name));
     let new = NewRun { agent, task, yes, dry_run, key: idempotency_key(&headers)?, ..NewRun::default() };
     let run = app.start_run(&caller, new).await?;
     deliver(&app, &caller, run, stream || wants_events(&headers), background).await
