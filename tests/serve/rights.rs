@@ -100,8 +100,8 @@ fn a_dry_run_that_a_route_does_not_have_changes_nothing() {
         ("DELETE", "/v1/runs/r"),
         ("DELETE", "/v1/sessions/s"),
         ("POST", "/v1/runs/r/cancel"),
-        ("POST", &format!("{question}/approve")),
-        ("POST", &format!("{question}/deny")),
+        ("POST", &*format!("{question}/approve")),
+        ("POST", &*format!("{question}/deny")),
     ] {
         served.send(method, &format!("{path}?dry_run=true"), &[], "").fails(400, "invalid_arguments");
     }
