@@ -52,6 +52,22 @@ SECTIONS {
     *libsigstore*:*(.text .text.*)
     *libtoolcell_registry-*:*(.text .text.*)
     *libx509*:*(.text .text.*)
+    /* Serving over HTTP, and clients of other servers */
+    *liba2a*:*(.text .text.*)
+    *libaxum*:*(.text .text.*)
+    *libjsonwebtoken-*:*(.text .text.*)
+    *libopentelemetry*:*(.text .text.*)
+    *libprometheus_client-*:*(.text .text.*)
+    *libutoipa*:*(.text .text.*)
+    *libtokio_postgres-*:*(.text .text.*)
+    *libtoolcell_eval-*:*(.text .text.*)
+    *libtoolcell_remote-*:*(.text .text.*)
+    *(.text.*4axum* .text.*6utoipa* .text.*5hyper* .text.*opentelemetry* .text.*tokio_postgres*)
+    *(.text.*toolcell_server4http* .text.*toolcell_server3a2a* .text.*toolcell_server6openai*)
+    *(.text.*toolcell_store8postgres* .text.*toolcell_agent* .text.*toolcell_memory* .text.*toolcell_registry*)
+    /* Editing configs, and times */
+    *libjiff-*:*(.text .text.*)
+    *libtoml_edit-*:*(.text .text.*)
     /* Schemas and globs, which only some tools have */
     *libaho_corasick-*:*(.text .text.*)
     *libfancy_regex-*:*(.text .text.*)

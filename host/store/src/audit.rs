@@ -4,6 +4,8 @@ mod anchor;
 mod memories;
 mod search;
 
+use std::time::{Duration, Instant};
+
 use serde::{Deserialize, Serialize};
 use toolcell_core::{Action, Code, Denial, Digest, Error, Result};
 
@@ -15,6 +17,7 @@ use crate::{Durability, Row, Statement, Store, json, now, random};
 /// Longer arguments are kept as their digest alone.
 pub const MAX_KEPT_ARGUMENTS: usize = 16 << 10;
 
+const SPIN: Duration = Duration::from_micros(200);
 const PAGE: i64 = 1000;
 
 /// What a record is about.
@@ -148,7 +151,7 @@ impl Store {
         if self.is_shared() {
             return self.post(&entry, salt, arguments, along).await;
         }
-        let mut known = self.head.lock().await;
+        let mut known = self.turn_at_head().await;
         loop {
             let before = match known.take() {
                 Some(head) => head,
@@ -168,6 +171,19 @@ impl Store {
             if self.db.run(batch, durability).await?.is_some() {
                 *known = Some(head);
                 return Ok(());
+            }
+        }
+    }
+
+    /// Another thread's append ends sooner than this task could be put to sleep and woken, and once one waits,
+    /// all that follow must queue behind it. So this spins for a moment first.
+    async fn turn_at_head(&self) -> tokio::sync::MutexGuard<'_, Option<Head>> {
+        let mut began = None;
+        loop {
+            match self.head.try_lock() {
+                Ok(turn) => return turn,
+                Err(_) if began.get_or_insert_with(Instant::now).elapsed() < SPIN => std::thread::yield_now(),
+                Err(_) => return self.head.lock().await,
             }
         }
     }
