@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Project, Reply, repository};
+use crate::support::{Project, Reply, assert_has, repository};
 
 #[test]
 fn a_state_folder_of_version_1_opens_whole() {
@@ -21,4 +21,17 @@ fn a_state_folder_of_version_1_opens_whole() {
     let replay = run(&["call", "time_now", "--key", "k"]);
     assert_eq!((&replay.ok()["replayed"], &replay.json["call_id"]), (&json!(true), &records[0]["call_id"]));
     assert_eq!(run(&["audit", "verify"]).ok()["records"], 3);
+}
+
+#[test]
+fn a_state_folder_of_version_2_opens_whole() {
+    let project = Project::new("");
+    project.database().execute_batch(include_str!("v2/toolcell.sql")).unwrap();
+    let run = |args: &[&str]| Reply::from(&mut project.bare(&[&["--json", "-C", "/"], args].concat()));
+
+    run(&["audit", "verify"]).ok();
+    assert_eq!(run(&["call", "time_now", "--key", "k"]).ok()["replayed"], true);
+    assert_has(run(&["memory", "recall", "launch"]).ok(), "The launch is on Wednesday");
+    assert_has(run(&["memory", "timeline"]).ok(), "The launch is on Tuesday");
+    assert_has(run(&["runs", "show", "r"]).ok(), "It is stored.");
 }

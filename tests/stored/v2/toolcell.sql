@@ -1,0 +1,88 @@
+-- A store as version 2 wrote it, for the project `/`. Never edit it.
+PRAGMA journal_mode = WAL;
+BEGIN TRANSACTION;
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY, digest BLOB NOT NULL UNIQUE, project TEXT NOT NULL, key BLOB, state TEXT NOT NULL,
+    details TEXT NOT NULL, expires INTEGER NOT NULL
+);
+CREATE TABLE audit (seq INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash BLOB NOT NULL, salt BLOB, arguments TEXT);
+INSERT INTO "audit" VALUES(1,'{"time":1798918247185,"event":"call","project":"/","call_id":"d08882d16be4429d","tool":"time_now","caller":"local","outcome":"ok","component":"fa99b7deeaed0a5ef84400dc5f55d77f256f0f3be468f1cf7e360cb6bc341ff6","arguments_digest":"d94025021d6778b1d1fab1fc59e14dc9bb5eff68fa9566684bbfee679e5614c6","micros":2689188}',X'A205AA927310A214732591E4C343077181B23BA5C5C9460269284E176C66D3CB',X'1D274182E64AD5AA4908243CF62188A4','{}');
+INSERT INTO "audit" VALUES(2,'{"time":1798918247239,"event":"memory","project":"/","call_id":"7f6ea90c4f718d65","tool":"memory remember","caller":"local","outcome":"ok","effects":[{"kind":"memory","change":"remember","namespace":"default","id":"c6f2d84c7a1384f1","digest":"e41fd7b0bffd6459427cb6d01677073b29b9a6531981e7240c4cde4182886f0c"}]}',X'0B91363243B8CE3BC5D416966B55A01501699210064D737CFE840A64774B7F1C',NULL,NULL);
+INSERT INTO "audit" VALUES(3,'{"time":1798918247288,"event":"memory","project":"/","call_id":"1b82ea570d5e5478","tool":"memory remember","caller":"local","outcome":"ok","effects":[{"kind":"memory","change":"update","namespace":"default","id":"c6f2d84c7a1384f1","digest":"4968a58d3f59aa90a0efa31359bba458f74d7b63b38fb978578ad76cc75267c8"}]}',X'A9CF242393229FE759CE3FF29ECF984C5920BE04F88D78DCECD4DFB3B61CDDA3',NULL,NULL);
+CREATE TABLE audit_blocks (
+    first_seq BIGINT NOT NULL, last_seq BIGINT PRIMARY KEY, hash BLOB NOT NULL, earliest BIGINT NOT NULL, latest BIGINT NOT NULL
+);
+CREATE TABLE audit_terms (term BIGINT NOT NULL, last_seq BIGINT NOT NULL, PRIMARY KEY (term, last_seq));
+CREATE TABLE audit_unended (call_id TEXT PRIMARY KEY, seq BIGINT NOT NULL);
+CREATE TABLE cached_replies (request BLOB PRIMARY KEY, run INTEGER NOT NULL, seq INTEGER NOT NULL, time INTEGER NOT NULL);
+CREATE TABLE cached_results (id BLOB PRIMARY KEY, project TEXT NOT NULL, result TEXT NOT NULL, expires INTEGER NOT NULL);
+CREATE TABLE commits (
+    seq INTEGER PRIMARY KEY, call_id TEXT NOT NULL UNIQUE, project TEXT NOT NULL, run_id TEXT,
+    state TEXT NOT NULL, intent TEXT, undone_by TEXT, time INTEGER NOT NULL
+, caller TEXT NOT NULL DEFAULT 'local');
+CREATE TABLE evals (
+    id TEXT PRIMARY KEY, project TEXT NOT NULL, file TEXT NOT NULL, total INTEGER NOT NULL, passed INTEGER NOT NULL,
+    result TEXT NOT NULL, time INTEGER NOT NULL
+);
+CREATE TABLE keys (
+    id BLOB PRIMARY KEY, project TEXT NOT NULL, request BLOB NOT NULL, attempts INTEGER NOT NULL,
+    succeeded_as TEXT, result TEXT, time INTEGER NOT NULL
+);
+INSERT INTO "keys" VALUES(X'CE9E05955CE3CEC1A42D629C251836139AC5DE03568F1933B2F52E09E76A337F','/',X'B9862C5B4EB95E7A77F283215C85AC26B2A6999ABE79BF6D58798EC7BC4B7C02',1,'d08882d16be4429d','{"output":{"content":[{"type":"text","text":"2027-01-02T19:30:47+00:00 (Saturday, UTC)"}]},"denied":[],"effects":[]}',1798918247185);
+CREATE TABLE market_indexes (
+    signer TEXT NOT NULL, location TEXT NOT NULL, serial BIGINT NOT NULL, digest BLOB NOT NULL,
+    body BLOB NOT NULL, signature BLOB NOT NULL,
+    PRIMARY KEY (signer, location)
+);
+CREATE TABLE memory_derived (owner BLOB NOT NULL, name TEXT NOT NULL, bytes BLOB NOT NULL, PRIMARY KEY (owner, name));
+CREATE TABLE memory_versions (
+    owner BLOB NOT NULL, seq BIGINT NOT NULL, id TEXT NOT NULL, previous BIGINT, time BIGINT NOT NULL,
+    change TEXT NOT NULL, run_id TEXT, operation TEXT NOT NULL, namespace TEXT NOT NULL, slot TEXT, body TEXT,
+    PRIMARY KEY (owner, seq)
+);
+INSERT INTO "memory_versions" VALUES(X'1FA09329FBD7DCF2EB93C2DF0EC9EE98',0,'c6f2d84c7a1384f1',NULL,1798918247239,'7f6ea90c4f718d65',NULL,'remember','default','a176af52461d92f8a289e893d8e77a32','{"salt":"906c0da9652454efeda4e1ec92ce32aa","item":{"kind":"memory","id":"c6f2d84c7a1384f1","namespace":"default","text":"The launch is on Tuesday","tags":[],"importance":5,"key":"launch","created":1798918247228,"updated":1798918247228}}');
+INSERT INTO "memory_versions" VALUES(X'1FA09329FBD7DCF2EB93C2DF0EC9EE98',1,'c6f2d84c7a1384f1',0,1798918247287,'1b82ea570d5e5478',NULL,'update','default','a176af52461d92f8a289e893d8e77a32','{"salt":"2b52966df127954a7047055e50d621dd","item":{"kind":"memory","id":"c6f2d84c7a1384f1","namespace":"default","text":"The launch is on Wednesday","tags":[],"importance":5,"key":"launch","created":1798918247228,"updated":1798918247283}}');
+CREATE TABLE rate_hits (name BLOB NOT NULL, seq INTEGER NOT NULL, time INTEGER NOT NULL, PRIMARY KEY (name, seq));
+CREATE TABLE requests (
+    owner BLOB NOT NULL, n INTEGER NOT NULL, project TEXT NOT NULL, call_id TEXT NOT NULL, run_id TEXT,
+    tool TEXT NOT NULL, fingerprint BLOB NOT NULL, method TEXT NOT NULL, url TEXT NOT NULL,
+    state TEXT NOT NULL, head TEXT, body BLOB, time INTEGER NOT NULL, caller TEXT NOT NULL DEFAULT 'local',
+    PRIMARY KEY (owner, n)
+);
+CREATE TABLE revocations (signer TEXT NOT NULL, digest BLOB NOT NULL, reason TEXT NOT NULL, PRIMARY KEY (signer, digest));
+CREATE TABLE run_events (run INTEGER NOT NULL, seq INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, seq));
+INSERT INTO "run_events" VALUES(1,0,'{"seq":0,"at":1798918257311,"elapsed_ms":0,"type":"started","format":2,"nonce":"a6e7749d771a6001","prompt":[{"type":"text","text":"Store this."}],"metadata":{"standalone":false},"overrides":{"model":"ollama/m"}}');
+INSERT INTO "run_events" VALUES(1,1,'{"seq":1,"at":1798918257319,"elapsed_ms":1,"type":"configured","models":["ollama/m"],"system":null,"settings":{},"tools":[{"name":"fs_read","description":"Read a text file, or look at an image. A long file comes in pages, and a last line in [brackets]\nsays how to get the next.","input_schema":{"type":"object","additionalProperties":false,"properties":{"path":{"type":"string","description":"From the project''s folder, such as `src/main.rs`."},"offset":{"type":"integer","minimum":0,"description":"The first line to return, counting from 1.","default":1},"limit":{"type":"integer","minimum":1,"description":"The most lines to return.","default":2000},"column":{"type":["integer","null"],"minimum":0,"description":"Bytes to skip in the first line, to continue a very long one."}},"required":["path"]},"effect":"read","network":false,"sandboxed":true},{"name":"fs_list","description":"List what is in a folder, by name. A folder''s name ends in `/`.","input_schema":{"type":"object","additionalProperties":false,"properties":{"path":{"type":"string","default":"."},"offset":{"type":"integer","minimum":0,"description":"Results to skip.","default":0}}},"effect":"read","network":false,"sandboxed":true},{"name":"fs_glob","description":"Find files by name. Leaves out what .gitignore covers.","input_schema":{"type":"object","additionalProperties":false,"properties":{"pattern":{"type":"string","description":"Such as `**/*.rs` or `src/*.{js,ts}`. `*` stays within a folder, `**` goes to any depth."},"path":{"type":"string","description":"The folder that the pattern starts in.","default":"."},"include_ignored":{"type":"boolean","description":"Also find what .gitignore covers.","default":false},"offset":{"type":"integer","minimum":0,"description":"Results to skip.","default":0}},"required":["pattern"]},"effect":"read","network":false,"sandboxed":true},{"name":"fs_search","description":"Search the text of files with a regular expression. Gives `path:line:text` for each matching line.\nLeaves out binary files and what .gitignore covers.","input_schema":{"type":"object","additionalProperties":false,"properties":{"pattern":{"type":"string","description":"A regular expression, as for ripgrep."},"path":{"type":"string","description":"A folder or a file.","default":"."},"glob":{"type":["string","null"],"description":"Only files like this, such as `*.rs` or `src/**/*.ts`. With `!` in front, all others."},"ignore_case":{"type":"boolean","default":false},"context":{"type":"integer","minimum":0,"description":"Lines to show before and after each match, up to 20.","default":0},"include_ignored":{"type":"boolean","description":"Also search what .gitignore covers.","default":false},"offset":{"type":"integer","minimum":0,"description":"Matches to skip.","default":0},"limit":{"type":"integer","minimum":1,"description":"The most matches to return.","default":100}},"required":["pattern"]},"effect":"read","network":false,"sandboxed":true},{"name":"time_now","description":"Get the current date and time.","input_schema":{"type":"object","additionalProperties":false,"properties":{"timezone":{"type":["string","null"],"description":"An IANA name such as `Europe/Paris`, or an offset such as `+05:30`. UTC if left out."}}},"effect":"read","network":false,"sandboxed":true},{"name":"time_convert","description":"Convert a time from one time zone to another.","input_schema":{"type":"object","additionalProperties":false,"properties":{"time":{"type":"string","description":"Such as `2030-03-01T14:30`, `2030-03-01T14:30:00Z`, or `14:30` for today."},"from":{"type":["string","null"],"description":"The zone that `time` is in, such as `America/New_York`. Not needed if `time` has an offset."},"to":{"type":"string","description":"The zone to convert to."}},"required":["time","to"]},"effect":"read","network":false,"sandboxed":true}]}');
+INSERT INTO "run_events" VALUES(1,2,'{"seq":2,"at":1798918257324,"elapsed_ms":6,"type":"requested","estimated_tokens":807}');
+INSERT INTO "run_events" VALUES(1,3,'{"seq":3,"at":1798918257339,"elapsed_ms":21,"type":"replied","reply":{"model":"ollama/m","turn":{"blocks":[{"type":"text","text":"It is stored."}],"origin":{"model":"ollama/m","api":"openai-chat"}},"stop":"end","usage":null,"cost":0.0},"estimated":{"usage":{"input_tokens":807,"output_tokens":4,"cache_read_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0},"cost":0.0}}');
+INSERT INTO "run_events" VALUES(1,4,'{"seq":4,"at":1798918257340,"elapsed_ms":21,"type":"evaluated","verdict":"answer"}');
+INSERT INTO "run_events" VALUES(1,5,'{"seq":5,"at":1798918257340,"elapsed_ms":21,"type":"stopped","status":"completed"}');
+CREATE TABLE run_stops (run INTEGER NOT NULL UNIQUE, expires INTEGER NOT NULL);
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, caller TEXT NOT NULL, id TEXT NOT NULL,
+    session TEXT, turn INTEGER, time INTEGER NOT NULL,
+    UNIQUE (project, caller, id)
+);
+INSERT INTO "runs" VALUES(1,'/','local','r',NULL,NULL,1798918257340);
+CREATE TABLE server_secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE standing_approvals (
+    project TEXT NOT NULL, caller TEXT NOT NULL, tool TEXT NOT NULL, component BLOB NOT NULL, kind TEXT NOT NULL,
+    PRIMARY KEY (project, caller, tool, component, kind)
+);
+CREATE TABLE trust (config TEXT PRIMARY KEY, access TEXT NOT NULL);
+CREATE INDEX unanswered_requests ON requests (project, fingerprint) WHERE state = 'sent';
+CREATE INDEX open_commits ON commits (seq) WHERE state = 'open';
+CREATE INDEX approvals_by_key ON approvals (key);
+CREATE INDEX cached_results_by_expiry ON cached_results (expires);
+CREATE INDEX runs_by_session ON runs (project, caller, session, turn) WHERE session IS NOT NULL;
+CREATE INDEX cached_replies_by_run ON cached_replies (run);
+CREATE INDEX evals_by_time ON evals (project, time);
+CREATE INDEX memory_versions_by_id ON memory_versions (owner, id, seq);
+CREATE INDEX memory_versions_by_time ON memory_versions (owner, time, seq);
+CREATE INDEX memory_versions_by_change ON memory_versions (owner, change, seq);
+CREATE INDEX memory_versions_by_run ON memory_versions (owner, run_id, seq) WHERE run_id IS NOT NULL;
+CREATE INDEX memory_versions_by_slot ON memory_versions (owner, slot, seq) WHERE slot IS NOT NULL;
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('runs',1);
+COMMIT;
+PRAGMA user_version = 2;
