@@ -2,6 +2,7 @@
 //!
 //! find tool → policy → validate arguments → key → confirm → cache, rate limit → run in a cell →
 //! confirm and commit staged files → record.
+#![warn(missing_docs)]
 
 mod builtin;
 mod caller;

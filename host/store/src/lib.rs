@@ -1,6 +1,7 @@
 //! Everything that toolcell remembers: the audit chain, keys, journals, approvals and runs.
 //!
 //! The logic lives here, above the narrow [`Database`] trait, so that it is the same on any database.
+#![warn(missing_docs)]
 
 pub mod approvals;
 pub mod audit;
