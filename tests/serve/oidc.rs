@@ -101,6 +101,7 @@ fn a_token_must_be_the_issuers_for_us_and_in_date() {
         (json!({"sub": null}), "no `sub`"),
         (json!({"sub": "a\nb"}), "one line"),
         (json!({"realm": {"roles": [1]}}), "not names"),
+        (json!({"_claim_names": {"realm.roles": "src1"}}), "more groups"),
     ] {
         let refused = me(&key.sign(&issuer.claims(changes)));
         assert_has(refused.fails(401, "unauthenticated"), said);

@@ -3,7 +3,6 @@
 //! [`Providers`] turns names such as `anthropic/claude-sonnet-5-6` into [`Model`]s, and a [`Client`]
 //! calls a chain of them. `examples/ask.rs` is a whole program.
 #![warn(missing_docs)]
-
 #![allow(clippy::result_large_err, reason = "a failure happens once per network round trip at most")]
 
 mod adapters;

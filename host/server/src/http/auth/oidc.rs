@@ -111,7 +111,12 @@ impl Issuer {
         if name == "email" && claim("email_verified").is_some_and(|verified| verified != true && verified != "true") {
             return Err(invalid("has an email address that is not verified"));
         }
-        let groups = match claim(self.config.groups_claim.as_deref().unwrap_or("groups")) {
+        let name = self.config.groups_claim.as_deref().unwrap_or("groups");
+        // Taken as no groups, these would slip past every rule that denies by group.
+        let is_elsewhere =
+            claims["_claim_names"].get(name).is_some() || name == "groups" && claims["hasgroups"] == true;
+        let groups = match claim(name) {
+            None if is_elsewhere => return Err(invalid("has more groups than its issuer put in it")),
             None | Some(Value::Null) => Some(vec![]),
             Some(Value::Array(groups)) => groups.iter().map(|group| group.as_str().map(Into::into)).collect(),
             Some(one) => one.as_str().map(|group| vec![group.into()]),
