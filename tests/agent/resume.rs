@@ -28,14 +28,21 @@ fn a_crash_at_any_step_repeats_no_effect_and_no_stored_reply() {
         if first.status != CRASHED {
             assert_eq!(first.ok()["output"], "done");
             assert!(step > 20 && doubts > 0, "only {step} steps");
-            // Only a crash between the arrival of a reply and its write can lose one.
-            return assert_eq!(lost_replies, 3);
+            return assert!(lost_replies > 0);
         }
 
-        let stored = "SELECT COUNT(*) FROM run_events WHERE event ->> 'type' = 'replied'";
-        let stored = project.database().query_row(stored, [], |row| row.get::<_, u32>(0)).unwrap() as usize;
-        let paid = model.seen().len();
-        lost_replies += paid - stored;
+        let count = |from: &str| {
+            let select = format!("SELECT COUNT(*) FROM {from}");
+            project.database().query_row(&select, [], |row| row.get::<_, u32>(0)).unwrap() as usize
+        };
+        let (stored, paid) = (count("run_events WHERE event ->> 'type' = 'replied'"), model.seen().len());
+        // A reply is lost only between its arrival and its write, before any call of it begins. How many steps
+        // lead up to that varies, since the two reads race.
+        if paid > stored {
+            let calls = count("(SELECT DISTINCT entry ->> 'call_id' FROM audit)");
+            assert_eq!((paid - stored, calls), (1, [0, 3, 4][stored]), "step {step}");
+            lost_replies += 1;
+        }
         let mut last = project.run(&["resume", "r", "--yes"]);
         if last.json["error"]["code"] == "not_found" {
             assert_eq!(paid, 0, "step {step}");
