@@ -118,8 +118,10 @@ fn parallel_calls_lose_no_update() {
         (0..8).map(|_| project.start_steps(&[&["append", "data/a", "+"], &["sleep", "20"]], YES)).collect();
     let (done, refused): (Vec<_>, Vec<_>) = calls.into_iter().map(Reply::of).partition(|reply| reply.status == 0);
     refused.iter().for_each(|reply| _ = reply.fails("conflict"));
-    assert!(!done.is_empty());
-    assert_eq!(project.get("data/a").unwrap(), format!("old{}", "+".repeat(done.len())));
+    // A tool is told when the file is replaced just as it opens it, and the probe goes on after that.
+    let appended = done.iter().filter(|reply| reply.verdicts()[0] == "ok").count();
+    assert!(appended > 0);
+    assert_eq!(project.get("data/a").unwrap(), format!("old{}", "+".repeat(appended)));
 }
 
 #[test]
