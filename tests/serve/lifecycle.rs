@@ -98,7 +98,7 @@ fn it_is_not_ready_while_its_store_cannot_be_read() {
     let project = Project::kit("");
     let served = Served::start(&project);
     project.database().execute_batch("ALTER TABLE audit RENAME TO gone").unwrap();
-    served.anonymous().get("/readyz").fails(503, "limit");
+    served.anonymous().get("/readyz").fails(503, "storage");
     project.database().execute_batch("ALTER TABLE gone RENAME TO audit").unwrap();
     served.anonymous().get("/readyz").ok();
     assert_has(project.run(&["serve", "--listen", &format!("127.0.0.1:{}", served.port)]).fails("config"), "--listen");
