@@ -8,7 +8,7 @@ use crate::{Component, Contents, Failure, Part};
 #[allow(missing_docs)]
 pub mod bindings {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "tool",
         pub_export_macro: true,
         default_bindings_module: "::toolcell_sdk::__private::bindings",

@@ -20,12 +20,12 @@ pub fn request<T: DeserializeOwned>(service: Service, operation: &str, arguments
 
 #[cfg(target_family = "wasm")]
 mod memory {
-    wit_bindgen::generate!({ path: "../../wit/memory", world: "imports" });
+    wit_bindgen::generate!({ path: "wit/memory", world: "imports" });
 }
 
 #[cfg(target_family = "wasm")]
 mod sql {
-    wit_bindgen::generate!({ path: "../../wit/sql", world: "imports" });
+    wit_bindgen::generate!({ path: "wit/sql", world: "imports" });
 }
 
 /// Inlined, so that a component imports only the services that it uses.

@@ -8,7 +8,7 @@ use toolcell_core::{Error, Result};
 
 use crate::file_error;
 
-/// By path in the repository. See `build.rs`.
+/// By path in the repository, or under `templates`. See `build.rs`.
 const EMBEDDED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
 /// The embedded files in `folder` and below, by their path from there.
@@ -27,12 +27,10 @@ impl Files {
         found.ok_or_else(|| Error::config(format!("this build of toolcell lacks `{path}`")).hint("please report this"))
     }
 
-    /// Adds `templates/FOLDER`, with `name` for each `{{name}}`. A path loses a final `.in`, which hides a
-    /// template from the programs that would take it for the real thing.
+    /// Adds `templates/FOLDER`, with `name` for each `{{name}}`.
     pub fn template(&mut self, folder: &str, name: &str) {
-        for (path, bytes) in below(&format!("host/authoring/templates/{folder}")) {
-            let text = String::from_utf8_lossy(bytes).replace("{{name}}", name);
-            self.add(path.strip_suffix(".in").unwrap_or(path), text);
+        for (path, bytes) in below(&format!("templates/{folder}")) {
+            self.add(path, String::from_utf8_lossy(bytes).replace("{{name}}", name));
         }
     }
 

@@ -26,9 +26,8 @@ impl Language for Rust {
     }
 
     fn vendor(&self, files: &mut Files, name: &str) -> Result<()> {
-        // The SDK looks for the contract two folders up.
         files.copy("guest-sdk/rust", "vendor/toolcell/sdk");
-        files.copy("wit", "vendor/wit");
+        files.copy("wit", "vendor/toolcell/sdk/wit");
         let workspace = parse(Files::embedded("tools/Cargo.toml")?)?;
         for path in ["vendor/toolcell/sdk/Cargo.toml", "vendor/toolcell/sdk/macros/Cargo.toml"] {
             let mut manifest = parse(&files.take(path).unwrap_or_default())?;

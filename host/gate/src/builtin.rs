@@ -8,8 +8,8 @@ use toolcell_core::{Error, Result};
 /// A static has a name, by which the linker keeps it away from the data that every call reads.
 macro_rules! bundled {
     ($name:literal) => {{
-        const BYTES: &[u8] = include_bytes!(concat!("../../../tools/prebuilt/", $name, ".wasm"));
-        static WASM: [u8; BYTES.len()] = *include_bytes!(concat!("../../../tools/prebuilt/", $name, ".wasm"));
+        const BYTES: &[u8] = include_bytes!(concat!("../prebuilt/", $name, ".wasm"));
+        static WASM: [u8; BYTES.len()] = *include_bytes!(concat!("../prebuilt/", $name, ".wasm"));
         ($name, &WASM)
     }};
 }

@@ -13,7 +13,7 @@ use crate::cell::Cell;
 use crate::traps;
 
 wasmtime::component::bindgen!({
-    path: "../../wit",
+    path: "wit",
     world: "tool",
     imports: { default: trappable },
     exports: { default: async },
