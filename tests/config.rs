@@ -22,7 +22,7 @@ fn a_config_that_cannot_be_enforced_fails_with_its_line() {
         assert_has(Project::new(&config).run(&["tools"]).fails("config"), said);
     }
     let project = Project::probe("");
-    project.put("toolcell.toml", b"\xff\xfe[\0t\0");
+    project.put("toolcell.toml", b"# caf\xe9");
     assert_has(project.run(&["tools"]).fails("config"), "save it as UTF-8");
 }
 

@@ -43,6 +43,8 @@ pub struct Occasion<'a> {
     pub owner: &'a Owner,
     /// What a server has verified about the caller.
     pub identity: Option<&'a Arc<Identity>>,
+    /// The names of the tools that the agent may call for this caller.
+    pub tools: Vec<&'a str>,
     /// The session that the run is a turn of.
     pub session: Option<&'a str>,
     /// The words of the prompt.
@@ -142,6 +144,8 @@ impl Driver<'_> {
     fn occasion<'o>(&'o self, Facts { session, question, key }: &'o Facts) -> Occasion<'o> {
         let site = self.site;
         let (owner, identity, session) = (&site.lineage.agent.owner, site.identity(), session.as_deref());
-        Occasion { run_id: site.run_id(), agent: site.agent(), owner, identity, session, question, key }
+        let tools = site.drive.tools.iter().map(|tool| tool.name.as_str());
+        let tools = tools.filter(|name| site.lineage.verdict(name).is_ok()).collect();
+        Occasion { run_id: site.run_id(), agent: site.agent(), owner, identity, tools, session, question, key }
     }
 }

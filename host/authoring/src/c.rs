@@ -49,13 +49,13 @@ impl Language for C {
             job.run(BINDGEN, job.command(BINDGEN.name).args(["c", "wit", "--out-dir"]).arg(&bindings))?;
             clang.args(["-mexec-model=reactor", "-I"]).arg(&bindings).args(files_in(&bindings, &[".c", ".o"]));
         }
-        let own_flags = match fs::read_to_string(job.folder.join(OWN_FLAGS)) {
+        let own_flags = match toolcell_core::file::read_text(&job.folder.join(OWN_FLAGS)) {
             Err(cause) if cause.kind() != ErrorKind::NotFound => {
                 return Err(file_error("read", OWN_FLAGS.as_ref(), cause));
             }
             text => text.unwrap_or_default(),
         };
-        clang.args(own_flags.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|flag| !flag.is_empty()));
+        clang.args(own_flags.lines().map(str::trim).filter(|flag| !flag.is_empty()));
         let module = scratch.join("module.wasm");
         job.step("building with clang");
         job.run(CLANG, clang.arg("-o").arg(&module))?;

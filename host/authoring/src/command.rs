@@ -15,7 +15,8 @@ pub struct Manifest(String);
 
 impl Manifest {
     pub fn read(job: &Job) -> Result<Self> {
-        let text = fs::read_to_string(job.folder.join(FILE)).map_err(|cause| {
+        let text = fs::read(job.folder.join(FILE)).and_then(|bytes| toolcell_core::file::decode(&bytes));
+        let text = text.map_err(|cause| {
             Error::config(format!("cannot read {FILE}: {cause}"))
                 .hint(format!("it lists the command's tools, in UTF-8; the least is\n{MINIMAL}"))
         })?;

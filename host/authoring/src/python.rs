@@ -87,7 +87,7 @@ struct Project {
 
 impl Project {
     fn read(path: &Path) -> Result<Self> {
-        Self::parse(&fs::read_to_string(path).map_err(|cause| file_error("read", path, cause))?)
+        Self::parse(&toolcell_core::file::read_text(path).map_err(|cause| file_error("read", path, cause))?)
     }
 
     fn parse(text: &str) -> Result<Self> {

@@ -47,6 +47,11 @@ impl From<&Error> for Exit {
     }
 }
 
+/// Every command and flag.
+pub fn grammar() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
     if let [_, first, layout] = &words[..]

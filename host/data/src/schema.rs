@@ -1,7 +1,7 @@
 //! A database's tables and columns, and the places that they come from.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolcell_core::config::data::{Engine, Tables};
 use toolcell_core::text::clip;
-use toolcell_core::{Digest, Error, Identity, Result};
+use toolcell_core::{Digest, Error, Identity, Result, file};
 
 use crate::{Bounds, Database, Statement, databricks, postgres, sqlite};
 
@@ -193,12 +193,8 @@ impl Database {
 }
 
 fn read(path: &Path) -> io::Result<Baked> {
-    // Opening a FIFO would wait for ever.
-    if !path.metadata().map(|about| about.is_file() && about.len() <= MAX_FILE)? {
-        return Err(io::Error::other("it is not a file of at most 32 MiB"));
-    }
-    let text = io::read_to_string(std::fs::File::open(path)?.take(MAX_FILE))?;
-    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
+    let text = file::decode(&file::read(path, MAX_FILE)?)?;
+    serde_json::from_str(&text).map_err(|cause| io::Error::other(file::json_fault(&cause, &text)))
 }
 
 fn write(path: &Path, baked: &Baked) -> io::Result<()> {

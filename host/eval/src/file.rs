@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use toolcell_core::config::Size;
+use toolcell_core::file::{decode, slip};
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Error, Result};
 
@@ -18,14 +19,8 @@ const MAX_REPORTED: usize = 10;
 
 /// Reads JSON Lines, or one JSON array. It fails if any row is bad, and names those by line in `file`.
 pub fn parse(bytes: &[u8], file: &str) -> Result<Vec<Case>> {
-    let not_utf8 = |line| Error::config(format!("{file}:{line}: the file is not UTF-8")).hint("save it as UTF-8");
-    let text = str::from_utf8(bytes)
-        .map_err(|cause| not_utf8(1 + bytes[..cause.valid_up_to()].iter().filter(|byte| **byte == b'\n').count()))?;
-    // UTF-16 with no mark passes for UTF-8.
-    if text.bytes().take(2).any(|byte| byte == 0) {
-        return Err(not_utf8(1));
-    }
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = decode(bytes).map_err(|cause| Error::config(format!("{file}: {cause}")).hint("save it as UTF-8"))?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let (mut cases, mut problems, mut seen) = (vec![], vec![], HashMap::<String, (usize, u32)>::new());
     for (line, row) in rows(&text) {
         if cases.len() == MAX_CASES {
@@ -74,7 +69,8 @@ fn json(row: &str) -> Result<Value, String> {
     serde_json::from_str(row).map_err(|cause| {
         let said = cause.to_string();
         let said = said.rsplit_once(" at line ").map_or(&*said, |(said, _)| said);
-        format!("the row is not JSON: {said}, at column {}", cause.column())
+        let fix = slip(row).map_or_else(String::new, |fix| format!("; {fix}"));
+        format!("the row is not JSON: {said}, at column {}{fix}", cause.column())
     })
 }
 

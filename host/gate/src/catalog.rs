@@ -309,7 +309,12 @@ impl Gate {
             section: &section,
             declared,
             hidden: &[shared.home.private(), shared.project.private()].concat(),
-            frozen: &[shared.project.components(), shared.ceilings.own_files()].concat(),
+            frozen: &[
+                shared.project.components(),
+                shared.project.authorities(&shared.secrets),
+                shared.ceilings.own_files(),
+            ]
+            .concat(),
             scratch: &shared.home.scratch(),
         })?;
         let files = files.under(&bounds)?;

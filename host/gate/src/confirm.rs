@@ -351,9 +351,9 @@ impl Flight {
         let line = config_line.map_or_else(String::new, |line| format!(", or add {line}"));
         let approve = format!("run `toolcell approvals approve {id}` and make the same call again");
         let (lack, hint) = match approval.needs {
-            Needs::Anyone => ("there is nobody to ask", format!("{approve}, or pass `--yes`{line}")),
+            Needs::Anyone => ("nobody has answered yet", format!("{approve}, or pass `--yes`{line}")),
             Needs::Person => {
-                ("there is nobody to ask", format!("{approve}; `--yes` and `approve` do not count, since {rule}"))
+                ("nobody has answered yet", format!("{approve}; `--yes` and `approve` do not count, since {rule}"))
             }
             Needs::SecondPerson => (
                 "it needs a second person",

@@ -110,8 +110,24 @@ impl Gate {
         }
     }
 
-    /// The tables of a data agent's connections that `question` is likely to need.
-    pub async fn tables_for(&self, agent: &DataAgent, identity: Option<&Identity>, question: &str) -> Result<String> {
+    /// The tables that `question` is likely to need, of the data agent's connections that one of its `tools` reaches.
+    pub async fn tables_for(
+        &self,
+        agent: &DataAgent,
+        tools: &[&str],
+        identity: Option<&Identity>,
+        question: &str,
+    ) -> Result<String> {
+        let mut found = vec![];
+        for name in tools {
+            found.extend(self.find(name, identity).await.ok());
+        }
+        let is_barred = |tool: &Tool, name: &str| {
+            tool.explain_sql(name, false).is_err()
+                || self.database_of(&tool.granted, name, false).is_err_and(|error| error.code == Code::Denied)
+        };
+        let reached: Vec<_> =
+            agent.connections.iter().filter(|name| found.iter().any(|tool| !is_barred(tool, name))).collect();
         let source = async |name: &String| {
             let dialect = self.project().config.connection(name)?.engine()?.dialect();
             let known = async { self.database(name)?.known_schema(identity).await }.await;
@@ -119,7 +135,7 @@ impl Gate {
             let known = known.inspect_err(|error| tracing::warn!("{error}")).ok().flatten();
             Ok(toolcell_data::tables_for(name, dialect, known.as_ref().map(|(schema, _)| schema), question))
         };
-        futures::future::join_all(agent.connections.iter().map(source)).await.into_iter().collect()
+        futures::future::join_all(reached.into_iter().map(source)).await.into_iter().collect()
     }
 
     /// The functions of a section's component, and its named statements.

@@ -56,7 +56,9 @@ fn assignment(text: &str) -> Option<(&str, String, &str)> {
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
     // Its author expects another variable there, so the text is not the value.
     let refers = !start.starts_with('\'') && value.contains("${");
-    (is_name && !refers && is_blank(first_line(after))).then_some((name, value, after))
+    // Curly quotes, and bytes of another encoding, would become part of a password.
+    let is_garbled = start.starts_with(['“', '”', '„', '‘', '’']) || value.contains(char::REPLACEMENT_CHARACTER);
+    (is_name && !refers && !is_garbled && is_blank(first_line(after))).then_some((name, value, after))
 }
 
 /// The text up to the closing `"`, and what follows that.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 use toolcell_core::config::Config;
-use toolcell_core::file::{read, read_text};
+use toolcell_core::file::{decode, read};
 use toolcell_core::lock::Lock;
 use toolcell_core::{Error, Result, crash_point};
 use toolcell_store::Store;
@@ -30,7 +30,7 @@ impl Project {
         .await?;
         sweep(self.root());
         let is_new = file.symlink_metadata().is_err();
-        let old_text = if is_new { String::new() } else { read_text(&file).map_err(unwritable(&file))? };
+        let old_text = if is_new { String::new() } else { read_with_mark(&file).map_err(unwritable(&file))? };
         let before = self.reread(&file, &old_text, read_lock(self.root())?)?;
         let was_trusted = is_new || before.untrusted(store).await?.is_none();
 
@@ -59,10 +59,17 @@ impl Project {
     }
 }
 
+/// A config's text, which keeps its byte order mark when it is written back. That is always as UTF-8.
+fn read_with_mark(file: &Path) -> io::Result<String> {
+    const MARK: &str = "\u{feff}";
+    let bytes = read(file, Config::MAX_BYTES)?;
+    Ok(format!("{}{}", if bytes.starts_with(MARK.as_bytes()) { MARK } else { "" }, decode(&bytes)?))
+}
+
 /// The lock in `root`, which is empty if there is none.
 pub(crate) fn read_lock(root: &Path) -> Result<Lock> {
     let file = root.join(Lock::FILE_NAME);
-    match read(&file, Lock::MAX_BYTES).and_then(|bytes| io::read_to_string(&bytes[..])) {
+    match read(&file, Lock::MAX_BYTES).and_then(|bytes| decode(&bytes)) {
         Ok(text) => Lock::parse(&text, &file.display().to_string()),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Lock::default()),
         Err(cause) => Err(Error::config(format!("cannot read {}: {cause}", file.display()))

@@ -1,6 +1,8 @@
 //! A folder with its config and its `.env`.
 
+mod authorities;
 pub(crate) mod pinned;
+mod variables;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,12 +13,10 @@ use toolcell_core::config::provider::secret_variables;
 use toolcell_core::config::{Config, SecretSource, Source};
 use toolcell_core::file::read_text;
 use toolcell_core::lock::Lock;
-use toolcell_core::text::one_line;
 use toolcell_core::{Env, Error, Result};
 use toolcell_effects::files;
 use toolcell_store::Store;
 
-use crate::dotenv::{self, Dotenv};
 use crate::edit::read_lock;
 use crate::reload::Stamp;
 
@@ -63,7 +63,7 @@ impl Project {
         let text = read_text(file).map_err(unreadable)?;
         let root = root_of(file).map_err(unreadable)?;
         let config = parse(&root, file, &text, read_lock(&root)?)?;
-        let (file, dotenv) = (root.join(file.file_name().unwrap_or_default()), read_dotenv(&root.join(".env")));
+        let (file, dotenv) = (root.join(file.file_name().unwrap_or_default()), variables::read(&root.join(".env"))?);
         Ok(Self { stamps, ..Self::new(root, Some(file), config, dotenv) })
     }
 
@@ -259,19 +259,4 @@ impl Paths for Disk<'_> {
     fn opens_credentials(&self, inner: &Path, outer: &Path) -> bool {
         files::opens_credentials(inner, outer)
     }
-}
-
-fn read_dotenv(path: &Path) -> Vec<(String, String)> {
-    let name = one_line(&path.to_string_lossy()).into_owned();
-    let text = path.is_file().then(|| read_text(path)).transpose().unwrap_or_else(|cause| {
-        tracing::warn!("{name} is not used: {cause}; save it as UTF-8");
-        None
-    });
-    let Dotenv { pairs, unused } = dotenv::parse(&text.unwrap_or_default());
-    // Only the number: the line may hold a secret.
-    if let [first, others @ ..] = &unused[..] {
-        let others = if others.is_empty() { String::new() } else { format!(", like {} more", others.len()) };
-        tracing::warn!("{name}:{first} is not used{others}: write NAME=value, with its quotes closed and no ${{…}}");
-    }
-    pairs
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, Read};
 
 use serde_json::{Map, Value};
+use toolcell_core::file::json_fault;
 use toolcell_core::text::clip;
 use toolcell_core::{Code, Error, Result};
 use toolcell_store::new_id;
@@ -129,7 +130,8 @@ fn date(item: &mut Item, old: Option<&Item>, now: Option<i64>) {
 
 fn parse(line: &str, namespace: &str) -> Result<Item> {
     const HINT: &str = "put one object on each line, such as {\"text\": \"Ada likes tea\"}";
-    let unreadable = |cause: serde_json::Error| invalid(clip(&cause.to_string().replace(" line 1 ", " "), 300), HINT);
+    let unreadable =
+        |cause: serde_json::Error| invalid(clip(&json_fault(&cause, line).replace(" line 1 ", " "), 300), HINT);
     let mut fields: Map<String, Value> = serde_json::from_str(line).map_err(unreadable)?;
     fields.retain(|_, value| !value.is_null());
     // A data frame writes `7.0` in a column of whole numbers that has a gap.

@@ -28,10 +28,10 @@ pub fn attachment(name: &str, bytes: &[u8]) -> Result<Part> {
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => image("webp"),
         [b'%', b'P', b'D', b'F', b'-', ..] => resource(PDF, None, Some(STANDARD.encode(bytes))),
         _ => {
-            let text = str::from_utf8(bytes).map_err(|_| {
+            let text = toolcell_core::file::decode(bytes).map_err(|_| {
                 fail("is no image, PDF or UTF-8 text", "convert it to PNG, JPEG, GIF, WebP, PDF or UTF-8")
             })?;
-            resource("text/plain", Some(text.trim_start_matches('\u{feff}').into()), None)
+            resource("text/plain", Some(text), None)
         }
     })
 }

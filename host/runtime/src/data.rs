@@ -27,7 +27,8 @@ impl Background for Tables {
     }
 
     async fn bring(&self, occasion: &Occasion<'_>) -> Result<Brought> {
-        let text = self.gate.tables_for(&self.agent, occasion.identity.map(Arc::as_ref), occasion.question).await?;
+        let identity = occasion.identity.map(Arc::as_ref);
+        let text = self.gate.tables_for(&self.agent, &occasion.tools, identity, occasion.question).await?;
         Ok(Brought { text, instructions: toolcell_data::instructions(&self.agent), ..Brought::default() })
     }
 }

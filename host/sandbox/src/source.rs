@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use toolcell_core::command::CommandManifest;
 use toolcell_core::config::Size;
 use toolcell_core::manifest::Manifest;
-use toolcell_core::{Digest, Error, Result};
+use toolcell_core::{Digest, Error, Result, file};
 use wasmtime::wasmparser::Parser;
 
 use crate::cache::Cache;
@@ -76,10 +76,8 @@ impl Source {
             return Ok(None);
         };
         let failed = |cause| unreadable(&path, cause).hint("a manifest is a TOML file, saved as UTF-8");
-        if !path.is_file() {
-            return Err(failed(io::Error::other("it is not a file")));
-        }
-        let text = File::open(&path).and_then(|file| io::read_to_string(file.take(Manifest::MAX_BYTES as u64 + 1)));
+        // UTF-16 takes twice the room. The parser caps the text.
+        let text = file::read(&path, 2 * Manifest::MAX_BYTES as u64 + 2).and_then(|bytes| file::decode(&bytes));
         Ok(Some((path.display().to_string(), text.map_err(failed)?)))
     }
 

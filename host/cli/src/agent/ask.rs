@@ -94,7 +94,9 @@ pub async fn resume(context: &Context, ResumeArgs { id, mut options }: ResumeArg
     let project = if options.standalone { Project::without_config(home.root())? } else { context.project().await? };
     let runner = Runner::open(context, project, &options, Some(run.start())).await?;
     let report = runner.agent.resume(&id, runner.controls(context, &console, on_interrupt())).await?;
-    conclude(context, &console, &report)
+    let exit = conclude(context, &console, &report);
+    runner.gate.hang_up().await;
+    exit
 }
 
 fn is_standalone(run: &Run) -> bool {
@@ -173,7 +175,7 @@ fn schema(given: &str) -> Result<Value> {
     let text =
         if given.trim_start().starts_with('{') { given.into() } else { read_input(given.trim_start_matches('@'))? };
     serde_json::from_str(&text).map_err(|cause| {
-        Error::config(format!("the schema is not JSON: {cause}"))
+        Error::config(format!("the schema is not JSON: {}", toolcell_core::file::json_fault(&cause, &text)))
             .hint("give `--schema` a JSON Schema, or a file with one")
     })
 }

@@ -61,8 +61,10 @@ fn arguments(given: Option<&str>) -> Result<Value> {
         ),
         Some(text) => (text.into(), r#"pass an object in single quotes, as in '{"path": "README.md"}'"#),
     };
-    serde_json::from_str(&text)
-        .map_err(|cause| Error::new(Code::InvalidArguments, format!("the arguments are not JSON: {cause}")).hint(hint))
+    serde_json::from_str(&text).map_err(|cause| {
+        let cause = toolcell_core::file::json_fault(&cause, &text);
+        Error::new(Code::InvalidArguments, format!("the arguments are not JSON: {cause}")).hint(hint)
+    })
 }
 
 fn show(context: &Context, outcome: &Outcome, dry_run: bool) -> Result<()> {

@@ -16,7 +16,9 @@ pub async fn run(context: &Context, print_config: bool) -> Result<Exit> {
     let (project, needs_trust) = (context.trusted_project(None).await?, context.globals.config.is_none());
     let gates = Gate::follow(project, Home::find()?, context.store()?, compiler(), needs_trust).await?;
     let telemetry = Telemetry::traces_only();
-    let served = toolcell_server::mcp::serve_stdio(gates, context.globals.yes, on_interrupt()).await;
+    let served = toolcell_server::mcp::serve_stdio(gates.clone(), context.globals.yes, on_interrupt()).await;
+    let gate = gates.borrow().clone();
+    gate.hang_up().await;
     telemetry.finish().await;
     served.map(|()| Exit::Success)
 }

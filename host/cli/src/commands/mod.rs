@@ -18,26 +18,33 @@ pub mod trust;
 pub mod undo;
 pub mod why;
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
 
-use toolcell_core::{Code, Error, Result};
+use toolcell_core::{Code, Error, Result, file};
 
-/// Text from stdin (`-`) or a file, without its byte order mark.
+/// At most `cap` bytes from stdin (`-`) or a file, which may be a pipe.
+pub fn read_bytes(path: &Path, cap: u64) -> io::Result<Vec<u8>> {
+    if path == "-" { file::read_all(io::stdin(), cap) } else { file::read_all(File::open(path)?, cap) }
+}
+
+/// Text from stdin (`-`) or a file, however it was saved.
 pub fn read_input(name: &str) -> Result<String> {
-    const MAX: u64 = 32 << 20;
-    let mut bytes = vec![];
-    let read = match name {
-        "-" => io::stdin().take(MAX + 1).read_to_end(&mut bytes),
-        path => std::fs::File::open(path).and_then(|file| file.take(MAX + 1).read_to_end(&mut bytes)),
-    };
-    let name = if name == "-" { "stdin" } else { name };
-    read.map_err(|cause| Error::config(format!("cannot read {name}: {cause}")).hint("check the path"))?;
-    if bytes.len() as u64 > MAX {
-        return Err(
-            Error::new(Code::Limit, format!("{name} is larger than 32 MiB")).hint("let a tool read it as a file")
-        );
-    }
-    let text =
-        String::from_utf8(bytes).map_err(|_| Error::config(format!("{name} is not UTF-8")).hint("save it as UTF-8"))?;
-    Ok(text.strip_prefix('\u{feff}').map(Into::into).unwrap_or(text))
+    read_text(name, 32, "let a tool read it as a file")
+}
+
+/// As [`read_input`], with another limit and the `fix` for passing it.
+pub fn read_text(name: &str, mebibytes: u64, fix: &str) -> Result<String> {
+    read_bytes(name.as_ref(), mebibytes << 20).and_then(|bytes| file::decode(&bytes)).map_err(|cause| {
+        let name = if name == "-" { "stdin" } else { name };
+        let hint = match cause.kind() {
+            ErrorKind::FileTooLarge => {
+                return Error::new(Code::Limit, format!("{name} is larger than {mebibytes} MiB")).hint(fix);
+            }
+            ErrorKind::InvalidData => "save it as UTF-8",
+            _ => "check the path",
+        };
+        Error::config(format!("cannot read {name}: {cause}")).hint(hint)
+    })
 }

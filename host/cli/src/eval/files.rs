@@ -1,7 +1,7 @@
 //! The files that an eval reads and writes.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -12,23 +12,15 @@ use toolcell_gate::{Gate, Project};
 use toolcell_runtime::Host;
 
 use crate::Exit;
+use crate::commands::{read_bytes, read_text};
 use crate::context::Context;
 use crate::output::json_text;
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = vec![];
-    let source = if path == "-" {
-        Ok(Box::new(io::stdin()) as Box<dyn Read>)
-    } else {
-        File::open(path).map(|file| Box::new(file) as _)
-    };
-    source
-        .and_then(|source| source.take(MAX_FILE.0 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| Error::config(format!("cannot read {}: {cause}", path.display())).hint("check the path"))?;
-    match bytes.len() as u64 > MAX_FILE.0 {
-        true => Err(Error::config(format!("{} is larger than {MAX_FILE}", path.display())).hint("split it")),
-        false => Ok(bytes),
-    }
+    read_bytes(path, MAX_FILE.0).map_err(|cause| {
+        let hint = if cause.kind() == io::ErrorKind::FileTooLarge { "split it" } else { "check the path" };
+        Error::config(format!("cannot read {}: {cause}", path.display())).hint(hint)
+    })
 }
 
 pub fn cases(path: &Path) -> Result<Vec<Case>> {
@@ -51,11 +43,7 @@ pub async fn baseline(gate: &Gate, given: &str, file: &str) -> Result<Option<Eva
     let result: Option<Value> = match given {
         "last" => store.last_eval(project, file).await?,
         _ if Path::new(given).exists() => {
-            let bytes = read(given.as_ref())?;
-            Some(
-                serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-                    .map_err(unusable)?,
-            )
+            Some(serde_json::from_str(&read_text(given, MAX_FILE.0 >> 20, hint)?).map_err(unusable)?)
         }
         id => Some(
             store
@@ -103,6 +91,9 @@ fn unwritable(path: &Path, cause: &io::Error) -> Error {
 /// Adds runs to a file of cases.
 pub async fn export(context: &Context, host: &Host, run_ids: &[String], path: &Path) -> Result<Exit> {
     let old = if path.exists() { read(path)? } else { vec![] };
+    if str::from_utf8(&old).is_err() {
+        return Err(Error::config(format!("{} is not UTF-8, as new rows are", path.display())).hint("save it as UTF-8"));
+    }
     let mut added = String::from(if old.last().is_some_and(|byte| *byte != b'\n') { "\n" } else { "" });
     for run_id in run_ids {
         let row = toolcell_eval::export(host, run_id).await?;

@@ -1,7 +1,6 @@
 //! Checking memories, tidying them, and moving them in and out.
 
-use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -11,6 +10,7 @@ use toolcell_memory::{DEFAULT_SIMILARITY, Health, Item, Memories};
 
 use super::{Place, show};
 use crate::Exit;
+use crate::commands::read_text;
 use crate::context::Context;
 use crate::output::{json_text, print, print_data, print_json, table};
 
@@ -141,16 +141,9 @@ pub(super) async fn run(context: &Context, memories: &Memories, command: Command
             .await
             .map(|_| Exit::Success),
         Command::Import { file, dry_run, namespace } => {
-            let items = if file == "-" {
-                memories.read_items(io::stdin().lock(), "stdin", namespace.as_deref())?
-            } else {
-                let unreadable = |cause| Error::config(format!("cannot read {file}: {cause}")).hint("check the path");
-                memories.read_items(
-                    BufReader::new(File::open(&file).map_err(unreadable)?),
-                    &file,
-                    namespace.as_deref(),
-                )?
-            };
+            let name = if file == "-" { "stdin" } else { file.as_str() };
+            let items =
+                memories.read_items(read_text(&file, 1024, "split it")?.as_bytes(), name, namespace.as_deref())?;
             let read = items.len();
             let (change_id, imported) = memories.import(items, dry_run).await?;
             output.success(json!({"change_id": change_id, "imported": imported, "skipped": read - imported}), || {

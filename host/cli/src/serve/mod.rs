@@ -77,12 +77,15 @@ async fn serve(context: &Context, listen: SocketAddr) -> Result<Exit> {
     let name = one_line(project.id()).into_owned();
 
     let gates = Gate::follow(project, Home::find()?, context.store()?, compiler(), needs_trust).await?;
-    let app = App::new(gates, Options { address, token, yes: context.globals.yes, stop: on_interrupt() }).await?;
+    let app =
+        App::new(gates.clone(), Options { address, token, yes: context.globals.yes, stop: on_interrupt() }).await?;
     context.output.success(json!({"url": url, "console": console}), || {
         format!("Serving {name} on {url}\n  console  {console}\n  MCP      {site}/mcp\n  API      {site}/openapi.json\n  sign in  {way_in}")
     })?;
     let telemetry = Telemetry::with_metrics();
     app.serve(listener).await;
+    let gate = gates.borrow().clone();
+    gate.hang_up().await;
     telemetry.finish().await;
     Ok(Exit::Success)
 }

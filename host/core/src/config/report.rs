@@ -74,16 +74,12 @@ pub fn explain(error: &toml::de::Error, text: &str, file: &str) -> Error {
 
 /// The line itself is not quoted: a stranger's `toolcell.toml` may be a link to a private file.
 fn advice(cause: &str, source: &str) -> &'static str {
-    if source.contains(['“', '”', '‘', '’']) {
-        "replace the curly quotes with straight ones (\")"
-    } else if source.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
-        "the line has a no-break or zero-width space in it; type it again"
+    if let Some(fix) = crate::file::slip(source) {
+        fix
     } else if source.contains('\\') && (cause.contains("escape") || cause.contains("unicode")) {
         "write paths with `/`, or put them in single quotes"
     } else if cause.contains("carriage return") {
         "save the file with LF or CRLF line endings"
-    } else if source.starts_with("```") {
-        "remove the ``` lines that came with the paste"
     } else if source.trim_start().starts_with("[[tools.") {
         "a section has single brackets, as in `[tools.fs]`"
     } else if cause.ends_with("expected a string") {

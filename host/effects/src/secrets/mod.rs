@@ -150,7 +150,9 @@ fn read_file(path: &Path) -> io::Result<String> {
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    io::read_to_string(Read::take(file, 2 * MAX_SECRET as u64))
+    let mut bytes = vec![];
+    Read::take(file, 4 * MAX_SECRET as u64).read_to_end(&mut bytes)?;
+    toolcell_core::file::decode(&bytes)
 }
 
 /// The value without what editors and `echo` put around it.

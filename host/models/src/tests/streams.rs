@@ -147,7 +147,7 @@ fn endings() {
     let ended = |reason| read(Api::Anthropic, &sse(&anthropic(&[(tool_use(), &[input("{}")])], reason)));
     assert_eq!(ended("schema_enforcement_failed").reason(), Reason::BadReply);
     assert_eq!((ended("refusal").stop(), ended("refusal").calls()), (Stop::Refusal, vec![]));
-    assert_eq!(ended("model_context_window_exceeded").stop(), Stop::Length);
+    assert_eq!(ended("model_context_window_exceeded").reason(), Reason::ContextOverflow);
     assert_eq!(read(Api::OpenaiChat, &chat(&[json!({"refusal": "no"})], "stop")).stop(), Stop::Refusal);
     assert_eq!(read(Api::OpenaiChat, &chat(&[json!({"content": "half"})], "error")).reason(), Reason::Unavailable);
     for empty in ["", "data: [DONE]\n\n", "<html>hello</html>", "{}"] {

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::adapters::{Decoder, Str, bad_reply, count, need, note_stop, parse, text};
 use crate::draft::{Draft, Kind};
-use crate::{Extra, Failure, Stop, Usage, classify};
+use crate::{Extra, Failure, Reason, Stop, Usage, classify};
 
 #[derive(Default)]
 pub struct Events {
@@ -181,7 +181,11 @@ fn stop(reason: &str, draft: &mut Draft<'_, '_>) -> Result<(), Failure> {
         "" => return Ok(()),
         "schema_enforcement_failed" => return Err(bad_reply("the provider could not hold the reply to its schema")),
         "tool_use" => Stop::ToolCalls,
-        "max_tokens" | "model_context_window_exceeded" => Stop::Length,
+        // A shorter prompt leaves room for the rest, which a higher output limit would not.
+        "model_context_window_exceeded" => {
+            return Err(Failure::new(Reason::ContextOverflow, "the reply ran into the end of the model's window"));
+        }
+        "max_tokens" => Stop::Length,
         "refusal" => Stop::Refusal,
         "pause_turn" => Stop::Pause,
         _ => Stop::End,
