@@ -59,7 +59,7 @@ impl Project {
     }
 
     fn settings(&self, home: &Home, url: ServerUrl) -> Result<Settings> {
-        let StoreConfig { password, schema, connections, lease, .. } = &self.config.store;
+        let StoreConfig { password, connections, lease, .. } = &self.config.store;
         let (secrets, ceilings) = (home.secrets(self), Ceilings::current()?);
         let reveal = |source| ceilings.check_secret(source, None).and_then(|()| secrets.read(source));
         let password = password.as_ref().map(reveal).transpose()?;
@@ -67,8 +67,9 @@ impl Project {
             ServerUrl::Written(text) => text.clone(),
             ServerUrl::Secret(source) => reveal(source)?,
         };
+        let (text, schema) = self.config.store.split_schema(&text)?;
         let server = Server::parse(&text, password.as_deref(), self.root())?;
         ceilings.check_database(&server.to_string())?;
-        Ok(Settings { server, schema: schema.clone(), connections: *connections, lease: lease.0 })
+        Ok(Settings { server, schema, connections: *connections, lease: lease.0 })
     }
 }

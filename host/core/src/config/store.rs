@@ -62,6 +62,20 @@ impl StoreConfig {
         }
     }
 
+    /// Takes `schema=NAME` out of a URL's options, and gives the rest with the schema that holds.
+    pub fn split_schema(&self, url: &str) -> Result<(String, String)> {
+        let (base, query) = url.trim().split_once('?').unwrap_or((url, ""));
+        let (named, rest): (Vec<_>, Vec<_>) = query.split('&').partition(|pair| pair.starts_with("schema="));
+        let Some((_, schema)) = named.last().and_then(|pair| pair.split_once('=')) else {
+            return Ok((url.into(), self.schema.clone()));
+        };
+        if ![&*Self::default().schema, schema].contains(&&*self.schema) {
+            return Err(Error::config("the store's URL names another schema than [store]").hint("remove one of them"));
+        }
+        Self { schema: schema.into(), ..Self::default() }.check().map_err(|error| error.at("the store's URL"))?;
+        Ok((format!("{base}?{}", rest.join("&")), schema.into()))
+    }
+
     /// The secrets that it reads.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretSource> {
         self.url.iter().filter_map(ServerUrl::secret).chain(&self.password)
