@@ -34,7 +34,13 @@ impl Store {
         if !self.chaining.swap(true, Ordering::AcqRel) {
             let store = self.unfenced();
             tokio::spawn(async move {
-                tokio::time::sleep(DELAY).await;
+                // One replica at a time, since each would read and hash what all have written.
+                let _turn = loop {
+                    tokio::time::sleep(DELAY).await;
+                    if let Some(turn) = store.try_lock("chain").await.transpose() {
+                        break turn;
+                    }
+                };
                 store.chaining.store(false, Ordering::Release);
                 // What a failure leaves is safe where it is.
                 let _ = store.chain().await;
@@ -55,27 +61,33 @@ impl Store {
             // In this order: if the head still stands at the write, nobody has taken these rows.
             let mut head = self.chained_head().await?;
             let waiting = sql!("SELECT id, entry FROM audit_inbox WHERE id <= $1 ORDER BY id LIMIT $2", newest, BATCH);
-            let (mut places, mut claim) = (vec![], None);
+            let (mut places, first) = (vec![], head.seq + 1);
             for row in self.query(waiting).await? {
                 head = head.then(row.text(1)?);
                 places.push(json!({ "id": row.int(0)?, "seq": head.seq, "hash": head.hash.to_string() }));
-                claim.get_or_insert(sql!(
-                    "INSERT INTO audit (seq, entry, hash, salt, arguments)
-                     SELECT $2, entry, $3, salt, arguments FROM audit_inbox WHERE id = $1 ON CONFLICT DO NOTHING",
-                    row.int(0)?,
-                    head.seq,
-                    head.hash
-                ));
             }
-            let Some(claim) = claim else { return Ok(()) };
-            let rest = sql!(
-                "WITH moved AS (
-                     DELETE FROM audit_inbox USING json_to_recordset($1::json) AS place (id BIGINT, seq BIGINT, hash TEXT)
-                     WHERE audit_inbox.id = place.id RETURNING seq, entry, decode(hash, 'hex'), salt, arguments
-                 ) INSERT INTO audit (seq, entry, hash, salt, arguments) SELECT * FROM moved ON CONFLICT DO NOTHING",
-                json!(places).to_string()
+            if places.is_empty() {
+                return Ok(());
+            }
+            // Whoever does not get the first place touches no other row, so that two cannot wait for each other.
+            let write = sql!(
+                "WITH place AS (
+                     SELECT id, seq, decode(hash, 'hex') AS hash
+                     FROM json_to_recordset($1::json) AS given (id BIGINT, seq BIGINT, hash TEXT)
+                 ), won AS (
+                     INSERT INTO audit (seq, entry, hash, salt, arguments)
+                     SELECT seq, entry, hash, salt, arguments FROM place JOIN audit_inbox USING (id) WHERE seq = $2
+                     ON CONFLICT DO NOTHING RETURNING seq
+                 ), moved AS (
+                     DELETE FROM audit_inbox USING place WHERE audit_inbox.id = place.id AND EXISTS (SELECT FROM won)
+                     RETURNING seq, entry, hash, salt, arguments
+                 ), rest AS (
+                     INSERT INTO audit (seq, entry, hash, salt, arguments) SELECT * FROM moved WHERE seq > $2
+                 ) SELECT seq FROM won",
+                json!(places).to_string(),
+                first
             );
-            if self.apply(vec![claim.guard(), rest]).await? && (places.len() as i64) < BATCH {
+            if self.query_one(write).await?.is_some() && (places.len() as i64) < BATCH {
                 return Ok(());
             }
         }

@@ -15,6 +15,7 @@ pub mod keys;
 mod limits;
 pub mod markets;
 pub mod memories;
+mod notes;
 pub mod postgres;
 pub mod requests;
 pub mod runs;
@@ -98,6 +99,13 @@ impl Store {
     /// Applies the statements together. False when a guard changed no row, and then nothing is applied.
     pub async fn apply(&self, batch: Vec<Statement>) -> Result<bool> {
         Ok(self.db.run(batch, Durability::Process).await?.is_some())
+    }
+
+    /// Starts a batch that must not overlap another of the same name. SQLite runs all batches in turn, while a
+    /// statement in PostgreSQL does not see what others have yet to commit.
+    fn in_turn(&self, name: &str) -> Vec<Statement> {
+        let wait = || database::sql!("SELECT pg_advisory_xact_lock(hashtext(current_schema()), hashtext($1))", name);
+        self.is_shared().then(wait).into_iter().collect()
     }
 
     async fn query(&self, statement: Statement) -> Result<Vec<Row>> {

@@ -59,15 +59,17 @@ impl Store {
 
     /// Keeps a read's result for `lifetime`.
     pub async fn cache(&self, call: &Entry, id: Digest, result: &Success, lifetime: Duration) -> Result<()> {
-        let unmark = sql!("DELETE FROM cached_results WHERE id = $1", Digest::of(&call.call_id));
-        let upsert = sql!(
-            "INSERT INTO cached_results VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET result = $3, expires = $4",
+        // The mark itself becomes the result, so an effect that deletes it at this very moment deletes the result.
+        let fill = sql!(
+            "UPDATE cached_results SET id = $2, result = $3, expires = $4 WHERE id = $1",
+            Digest::of(&call.call_id),
             id,
-            &call.project,
             json(result)?,
             now() + millis(lifetime)
         );
-        self.apply(vec![unmark.guard(), upsert]).await.map(drop)
+        let mut batch = self.in_turn(&id.to_string());
+        batch.extend([sql!("DELETE FROM cached_results WHERE id = $1", id), fill.guard()]);
+        self.apply(batch).await.map(drop)
     }
 
     /// Empties a project's cache, since an effect may have changed what its tools would read.

@@ -205,11 +205,12 @@ impl Store {
     /// Sets the journal of a call with no key aside under `same_call`, for as long as its question waits.
     pub async fn set_aside(&self, owner: Digest, same_call: Digest, approval_id: &str) -> Result<()> {
         // An identical call may have left a journal there, which this one replaces.
-        let batch = vec![
+        let mut batch = self.in_turn(&same_call.to_string());
+        batch.extend([
             sql!("UPDATE requests SET owner = $2 WHERE owner = $1", same_call, keyless(&crate::new_id())),
             sql!("UPDATE requests SET owner = $2 WHERE owner = $1", owner, same_call).guard(),
             sql!("UPDATE approvals SET key = $2 WHERE id = $1", approval_id, same_call),
-        ];
+        ]);
         self.apply(batch).await.map(drop)
     }
 

@@ -13,7 +13,7 @@ pub const MIGRATIONS: &[Migration] = &[
     Migration {
         both: V2,
         sqlite: include_str!("schema/v2/memory_sqlite.sql"),
-        postgres: include_str!("schema/v2/memory_postgres.sql"),
+        postgres: concat!(include_str!("schema/v2/memory_postgres.sql"), include_str!("schema/v2/notes_postgres.sql")),
     },
 ];
 

@@ -16,6 +16,8 @@ use crate::{Row, Statement, Store, Value};
 const BLOCK: usize = 256;
 /// One page looks at no more blocks than this.
 const MAX_BLOCKS: usize = 64;
+/// Whoever changes the index takes turns under this name.
+const INDEX: &str = "audit index";
 /// The term that every block has.
 const ANY: i64 = 0;
 /// The most records in a page.
@@ -257,7 +259,8 @@ impl Store {
                 latest,
                 last
             );
-            let mut batch = vec![block.guard()];
+            let mut batch = self.in_turn(INDEX);
+            batch.push(block.guard());
             batch.extend(
                 all.into_iter()
                     .map(|term| sql!("INSERT INTO audit_terms VALUES ($1, $2) ON CONFLICT DO NOTHING", term, end)),
@@ -293,8 +296,12 @@ impl Store {
 
     /// Empties the index, which the chain's hashes do not cover. The next search builds it again.
     pub async fn forget_index(&self) -> Result<()> {
-        let batch =
-            vec![sql!("DELETE FROM audit_blocks"), sql!("DELETE FROM audit_terms"), sql!("DELETE FROM audit_unended")];
+        let mut batch = self.in_turn(INDEX);
+        batch.extend([
+            sql!("DELETE FROM audit_blocks"),
+            sql!("DELETE FROM audit_terms"),
+            sql!("DELETE FROM audit_unended"),
+        ]);
         self.apply(batch).await.map(drop)
     }
 }

@@ -14,7 +14,7 @@ use crate::Store;
 use crate::sqlite::Snapshot;
 
 /// Of one machine, or of PostgreSQL alone.
-const NOT_COPIED: [&str; 6] = ["trust", "market_indexes", "revocations", "store", "locks", "audit_inbox"];
+const NOT_COPIED: &[&str] = &["trust", "market_indexes", "revocations", "store", "locks", "audit_inbox", "notes"];
 
 /// How many rows each table got.
 #[derive(Clone, Debug, Default, Serialize)]
