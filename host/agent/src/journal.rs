@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use toolcell_core::text::one_line;
-use toolcell_core::{Code, Error, Result, crash_point};
+use toolcell_core::{Code, Error, Result, Tenure, crash_point};
 use toolcell_store::runs::{self, Owner};
 use toolcell_store::{Lock, Statement, Store, now};
 
@@ -20,6 +20,8 @@ pub(crate) struct Journal {
     pending: Mutex<Pending>,
     /// Keeps batches in order. One whose writer was cancelled stays here, for the next to finish.
     writing: tokio::sync::Mutex<Option<Write>>,
+    /// For the run's calls, which must start no effect once the run is lost.
+    pub tenure: Option<Tenure>,
     _lock: Lock,
 }
 
@@ -53,7 +55,14 @@ impl Record {
 impl Journal {
     pub fn new(store: &Store, lock: Lock, run: i64, seq: u64) -> Self {
         let pending = Mutex::new(Pending { seq, records: Vec::new(), with: Vec::new() });
-        Self { store: store.under(&lock), run, pending, writing: Default::default(), _lock: lock }
+        Self {
+            store: store.under(&lock),
+            run,
+            pending,
+            writing: Default::default(),
+            tenure: lock.tenure(),
+            _lock: lock,
+        }
     }
 
     /// The place of the next event.

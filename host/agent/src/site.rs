@@ -144,6 +144,7 @@ impl<'a> Site<'a> {
             caller: self.caller().into(),
             identity: self.identity().cloned(),
             run_id: self.drive.journal.as_ref().map(|_| self.drive.run_id.clone()),
+            tenure: self.drive.journal.as_ref().and_then(|journal| journal.tenure.clone()),
             yes: controls.yes,
             dry_run: controls.dry_run,
             approver: controls.approver.clone(),

@@ -40,6 +40,9 @@ fn yes() -> bool {
 /// Completes when a call should stop.
 pub type Cancel = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 
+/// Fails once a process has lost some work to another, as a replica that stalls does.
+pub type Tenure = Arc<dyn Fn() -> Result<()> + Send + Sync>;
+
 /// One request to run a tool.
 pub struct Call {
     /// The tool's name, as [`ToolInfo`] has it.
@@ -54,6 +57,8 @@ pub struct Call {
     pub identity: Option<Arc<Identity>>,
     /// The agent run that the call is part of.
     pub run_id: Option<String>,
+    /// Whether this process still drives that run. The call starts no effect after that.
+    pub tenure: Option<Tenure>,
     /// Answers every question with yes.
     pub yes: bool,
     /// Lists the effects and has none.
@@ -97,6 +102,7 @@ impl Call {
             caller: Self::LOCAL.into(),
             identity: None,
             run_id: None,
+            tenure: None,
             yes: false,
             dry_run: false,
             restraint: None,

@@ -25,7 +25,7 @@ pub mod text;
 pub mod time;
 pub mod trace;
 
-pub use call::{Action, Call, Cancel, Level, Notice, Observer, Outcome, Restraint, ToolInfo, Toolbox};
+pub use call::{Action, Call, Cancel, Level, Notice, Observer, Outcome, Restraint, Tenure, ToolInfo, Toolbox};
 pub use confirm::{Answer, Approver, Question, Subject};
 pub use content::{Output, Part, Resource, is_mime_type};
 pub use denial::{Denial, Denials};

@@ -110,7 +110,7 @@ impl Gate {
     /// Answers a waiting question. The call goes on, or is refused, when it is made again.
     pub async fn answer_as(&self, id: &str, answer: Answer, who: &Answerer) -> Result<Approval> {
         // Of two who answer at once, only the one whose answer counts may be on the record.
-        let _turn = self.store().lock(&format!("approval {id}")).await?;
+        let turn = self.store().lock(&format!("approval {id}")).await?;
         let (mut approval, yes) = (self.approval_for(id, who).await?, matches!(answer, Answer::Once | Answer::Always));
         if yes && !who.may_approve(&approval) {
             let message = format!("`{}` needs a second person, and this call is your own", approval.question.tool);
@@ -136,6 +136,6 @@ impl Gate {
             caller: who.caller.clone(),
             ..self.operator_entry(Event::Answer, &question.call_id, decision + &whose)
         };
-        self.store().record(entry, None, along, Durability::Process).await.map(|()| approval)
+        self.store().under(&turn).record(entry, None, along, Durability::Process).await.map(|()| approval)
     }
 }

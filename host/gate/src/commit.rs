@@ -102,6 +102,7 @@ impl Gate {
     ) -> Result<()> {
         let (store, call_id) = (&turn.store, &intent.entry.call_id);
         let folder = self.0.home.undo().join(call_id);
+        crate::keepsakes::claim(store, &folder).await?;
         let commit = blocking(move || changes.prepare(&folder)).await?;
         crash_point();
         let entry = Entry { event: Event::Intent, outcome: Code::InDoubt.to_string(), ..intent.entry.clone() };

@@ -214,6 +214,7 @@ impl Flight {
             && self.store().kept_for(key.id).await?.is_none()
         {
             let folder = self.gate.0.home.parked().join(&approval.id);
+            crate::keepsakes::claim(self.store(), &folder).await?;
             blocking(move || changes.keep(&folder)).await?;
             approval.result = Some(result.clone());
         }

@@ -20,7 +20,9 @@ pub struct Flight {
     /// The arguments as JSON.
     pub arguments: Arc<str>,
     pub key: Option<Key>,
-    /// The store under the key's lock, once that is held.
+    /// The store for as long as this process has the call's run, where it can lose that.
+    pub in_run: Option<Store>,
+    /// The same under the key's lock, once that is held.
     pub fenced: std::sync::OnceLock<Store>,
     pub identity: Option<Arc<toolcell_core::Identity>>,
     pub yes: bool,
@@ -54,7 +56,18 @@ pub struct Notes {
 
 impl Flight {
     pub fn store(&self) -> &Store {
-        self.fenced.get().unwrap_or(self.gate.store())
+        self.fence().unwrap_or(self.gate.store())
+    }
+
+    /// The store, if it stops working once the call's key or run is lost.
+    pub fn fence(&self) -> Option<&Store> {
+        self.fenced.get().or(self.in_run.as_ref())
+    }
+
+    /// The store for an intent. Without the call's lock, others would take its request for one in doubt.
+    pub fn store_in_flight(&self, call: &toolcell_store::Lock) -> Store {
+        // That lock is lost only together with the key's.
+        if self.key.is_some() { self.store().clone() } else { self.store().under(call) }
     }
 
     pub fn key_id(&self) -> Option<Digest> {

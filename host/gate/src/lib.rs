@@ -16,6 +16,7 @@ mod edit;
 mod explain;
 mod flight;
 mod home;
+mod keepsakes;
 mod lookup;
 mod memory;
 mod operator;

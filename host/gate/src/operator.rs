@@ -1,8 +1,6 @@
 //! What an operator does between calls: settle doubt, and collect old data.
 
-use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -14,6 +12,7 @@ use toolcell_store::requests::{self, Request, Response};
 use toolcell_store::{Durability, millis, now};
 
 use crate::Gate;
+use crate::keepsakes::{keep_only, mark_of};
 use crate::workers::blocking;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -63,7 +62,7 @@ impl Gate {
             return Ok(vec![]);
         }
         // No retry may be running on the journal while it changes.
-        let _key = match doubted().await?.first() {
+        let key = match doubted().await?.first() {
             Some(request) => Some(self.store().lock_key(request.slot.owner).await?),
             None => None,
         };
@@ -88,7 +87,8 @@ impl Gate {
             }
         };
         let entry = self.operator_entry(Event::Resolve, call_id, decision.into());
-        self.store().record(entry, None, along, Durability::Machine).await.map(|()| doubted)
+        let store = key.as_ref().map_or_else(|| self.store().clone(), |key| self.store().under(key));
+        store.record(entry, None, along, Durability::Machine).await.map(|()| doubted)
     }
 
     /// Deletes what the project's `[retention]` no longer keeps. The audit chain and the keys stay.
@@ -97,18 +97,21 @@ impl Gate {
         let before = |span: Span| now() - millis(span.0);
         let results = store.collect_results(project, before(retention.results)).await?;
         let requests = store.collect_requests(project, before(retention.results.max(retention.undo))).await?;
+        // This puts any record that is still on its way onto the chain.
+        store.head().await?;
         let arguments = store.collect_arguments(project, before(retention.results)).await?;
         let runs = store.collect_runs(project, before(retention.results)).await?;
         store.collect_evals(project, before(retention.results)).await?;
 
         let _turn = self.turn_to_commit().await?;
+        let (mark, earlier) = (mark_of(store).await?, store.committed_calls().await?);
         let undo = store.collect_commits(project, before(retention.undo)).await?;
         let (gate, commits, approvals) =
             (self.clone(), store.committed_calls().await?, store.collect_approvals().await?);
         let cache_bytes = blocking(move || {
-            keep_only(&gate.0.home.undo(), &commits, Duration::ZERO);
+            keep_only(&gate.0.home.undo(), &mark, [&earlier, &commits], Duration::ZERO);
             // A change set is written just before its question is, and read just after that is answered.
-            keep_only(&gate.0.home.parked(), &approvals, Duration::from_secs(3600));
+            keep_only(&gate.0.home.parked(), &mark, [&[], &approvals], Duration::from_secs(3600));
             Ok(gate.0.sandbox.collect(UNUSED_CODE))
         });
         Ok(Collected { undo, results, requests, arguments, runs, cache_bytes: cache_bytes.await? })
@@ -128,17 +131,6 @@ impl Gate {
             && let Err(error) = self.collect().await
         {
             tracing::warn!("old data was not collected: {error}");
-        }
-    }
-}
-
-/// Deletes the folders in `parent` that are not named in `needed` and are older than `grace`.
-fn keep_only(parent: &Path, needed: &[String], grace: Duration) {
-    let needed: HashSet<_> = needed.iter().map(std::ffi::OsStr::new).collect();
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|about| about.modified()).map(|time| time.elapsed().unwrap_or_default());
-        if !needed.contains(&*entry.file_name()) && age.is_ok_and(|age| age >= grace) {
-            let _ = fs::remove_dir_all(entry.path());
         }
     }
 }

@@ -56,7 +56,7 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
     let arguments: Arc<str> = call.arguments.to_string().into();
     let mut outcome = Outcome::new(String::new(), Ok(Output::default()));
     // Both live until the record is written, so that whoever waits for the key finds its result.
-    let (mut key_lock, mut key) = (None, None);
+    let (mut key_lock, mut key, mut fenced) = (None, None, None);
 
     let place = gate.0.room.try_acquire_many(arguments.len().min(MAX_ARGUMENTS.0 as usize) as u32 + OVERHEAD);
     let admitted = match place {
@@ -83,6 +83,7 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
                 approver: call.approver,
                 observer: call.observer,
                 stop,
+                in_run: call.tenure.map(|tenure| gate.store().during(tenure)),
                 fenced: Default::default(),
                 denials: Default::default(),
                 notes: Default::default(),
@@ -95,6 +96,9 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
             (outcome.denied, outcome.effects, outcome.approval_id) =
                 (flight.denials.take(), notes.requests, notes.approval_id);
             (entry.decisions, key) = (notes.decisions, flight.key_id());
+            // A call is recorded even if it has been lost, unless its record would store a result or memories.
+            let stores = |done: &Done| key.is_some() || matches!(done, Done::Ran(result) if result.memories.is_some());
+            fenced = flight.fence().filter(|_| done.as_ref().is_ok_and(stores)).cloned();
             done
         }
     };
@@ -102,8 +106,6 @@ pub async fn run(gate: Gate, call: Call, stop: CancellationToken) -> Outcome {
     let recorded = match &done {
         Ok(Done::Committed(_)) => Ok(()),
         done => {
-            // Only a success is stored under the key. A failure is recorded even if the key has been lost.
-            let fenced = key_lock.as_ref().filter(|_| done.is_ok()).map(|lock| gate.store().under(lock));
             record(fenced.as_ref().unwrap_or(gate.store()), &mut entry, done, &outcome, key, &arguments, began).await
         }
     };
@@ -211,7 +213,7 @@ impl Flight {
         let mut attempts = 0;
         if let Some(key) = &self.key {
             let lock = lock.insert(self.unless_stopped(self.store().lock_key(key.id)).boxed().await?);
-            self.fenced.get_or_init(|| self.gate.store().under(lock));
+            let _ = self.fenced.set(self.store().under(lock));
             match self.seen(key).boxed().await? {
                 Ok(done) => return Ok(done),
                 Err(earlier) => attempts = earlier,

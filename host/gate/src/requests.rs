@@ -247,9 +247,11 @@ impl Attempt {
         writes: &mut Writes,
     ) -> Reply {
         let (flight, store) = (&self.flight, self.store());
-        if writes.lock.is_none() {
-            writes.lock = Some(store.lock_call(&flight.entry.call_id).await?);
-        }
+        let lock = match writes.lock.take() {
+            Some(lock) => lock,
+            None => store.lock_call(&flight.entry.call_id).await?,
+        };
+        let in_flight = flight.store_in_flight(writes.lock.insert(lock));
         let (method, url, honours_key) = (request.method().to_owned(), request.target(), request.honours_key());
         let effects = vec![Action::sent(&method, &url, None)];
         let intent =
@@ -257,7 +259,7 @@ impl Attempt {
         let along =
             vec![journal::intend(slot, &intent, fingerprint, &method, &url), Store::outdate_cache(&intent.project)];
         crash_point();
-        store.record(intent, Some(&flight.arguments), along, Durability::Machine).await?;
+        in_flight.record(intent, Some(&flight.arguments), along, Durability::Machine).await?;
         crash_point();
 
         let key = Digest::of_parts(&[&slot.owner.0, &slot.n.to_le_bytes(), &fingerprint.0]).to_string();

@@ -1,7 +1,5 @@
 //! The little that the store needs from a database.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use toolcell_core::{Code, Digest, Error, Result};
@@ -49,7 +47,7 @@ pub(crate) struct Fence {
     /// In the database, as part of a transaction.
     pub statement: Statement,
     /// By this machine's clock.
-    pub check: Arc<dyn Fn() -> Result<()> + Send + Sync>,
+    pub check: toolcell_core::Tenure,
 }
 
 /// SQL with `$1`-style parameters.

@@ -3,14 +3,22 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use toolcell_core::Result;
+use toolcell_core::{Result, Tenure};
 
 use crate::database::Fence;
 use crate::{Database, Durability, Lock, Row, Statement, Store, postgres};
 
 struct Fenced {
     db: Arc<dyn Database>,
-    fence: Fence,
+    statement: Option<Statement>,
+    check: Tenure,
+}
+
+impl Lock {
+    /// Tells whether it is still held. `None` for a lock that a live process cannot lose.
+    pub fn tenure(&self) -> Option<Tenure> {
+        self.0.fence().map(|fence| fence.check)
+    }
 }
 
 impl Store {
@@ -19,9 +27,20 @@ impl Store {
     #[must_use]
     pub fn under(&self, lock: &Lock) -> Self {
         match lock.0.fence() {
-            Some(fence) => Self { db: Arc::new(Fenced { db: self.db.clone(), fence }), ..self.clone() },
+            Some(Fence { statement, check }) => self.fenced(Some(statement), check),
             None => self.clone(),
         }
+    }
+
+    /// The store for work that is part of what another lock stands for. It gives no lock once that one is lost, and
+    /// a process loses all its locks together.
+    #[must_use]
+    pub fn during(&self, tenure: Tenure) -> Self {
+        self.fenced(None, tenure)
+    }
+
+    fn fenced(&self, statement: Option<Statement>, check: Tenure) -> Self {
+        Self { db: Arc::new(Fenced { db: self.db.clone(), statement, check }), ..self.clone() }
     }
 
     pub(crate) fn unfenced(&self) -> Self {
@@ -33,16 +52,19 @@ impl Store {
 impl Database for Fenced {
     async fn run(&self, mut batch: Vec<Statement>, durability: Durability) -> Result<Option<Vec<Row>>> {
         // What only reads needs no transaction.
-        if !batch.iter().all(|statement| statement.sql.starts_with("SELECT")) {
-            batch.insert(0, self.fence.statement.clone());
+        let writes = !batch.iter().all(|statement| statement.sql.starts_with("SELECT"));
+        match &self.statement {
+            Some(statement) if writes => batch.insert(0, statement.clone()),
+            _ => (self.check)()?,
         }
         let rows = self.db.run(batch, durability).await?;
-        (self.fence.check)().map(|()| rows)
+        (self.check)().map(|()| rows)
     }
 
     async fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        (self.fence.check)()?;
-        self.db.try_lock(name).await
+        // Afterwards, since a process that has lost its lease takes the lock under a new one.
+        let lock = self.db.try_lock(name).await?;
+        (self.check)().map(|()| lock)
     }
 
     async fn is_locked(&self, name: &str) -> Result<bool> {

@@ -126,14 +126,14 @@ impl<'a> Call<'a> {
             return Err(cancelled());
         }
 
-        let _in_flight = store.lock_call(&flight.entry.call_id).await?;
+        let lock = store.lock_call(&flight.entry.call_id).await?;
         let effects = vec![self.action(None)];
         let intent =
             Entry { event: Event::Intent, outcome: Code::InDoubt.to_string(), effects, ..flight.entry.clone() };
         let outdate = || Store::outdate_cache(&flight.entry.project);
         let along = vec![journal::intend(slot, &intent, fingerprint, "POST", url), outdate()];
         crash_point();
-        store.record(intent, Some(&flight.arguments), along, Durability::Machine).await?;
+        flight.store_in_flight(&lock).record(intent, Some(&flight.arguments), along, Durability::Machine).await?;
         crash_point();
         let answer = self.exchange(&ready, Some(key), GRACE).await;
         crash_point();

@@ -46,8 +46,12 @@ fn cookie(app: &App) -> String {
 pub fn has_pass(app: &App, path: &str, headers: &HeaderMap) -> bool {
     let mut given = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
     (path == "/" || path.starts_with("/console/")) && {
-        let own = cookie(app);
-        given.any(|pair| pair.trim_ascii().ct_eq(own.as_bytes()).into())
+        // Whatever its name, since another replica may listen on another port.
+        let own = app.0.pass.to_string();
+        given.any(|pair| {
+            let value = pair.trim_ascii().rsplit(|byte| *byte == b'=').next().unwrap_or_default();
+            value.ct_eq(own.as_bytes()).into()
+        })
     }
 }
 

@@ -23,7 +23,8 @@ impl App {
         let gate = self.gate();
         let (store, owner) = (gate.store(), caller.owner(&gate));
         let number = store.find_run(&owner, id).await?.ok_or_else(|| not_found(id))?.number;
-        let _lock = take_over(store, &owner, id, number).await?;
+        let lock = take_over(store, &owner, id, number).await?;
+        let store = store.under(&lock);
         let run = self.open_run(caller, id).await?;
         // An interrupted run seems to be running, because of our own lock.
         if let (Status::Parked | Status::Running, Some(last)) = (run.report()?.status, run.records().last()) {
