@@ -4,7 +4,7 @@
 
 mod hostile;
 mod markets;
-mod mock;
+pub mod mock;
 #[cfg(feature = "counterparts")]
 mod real;
 mod reports;
@@ -20,7 +20,7 @@ use toolcell_registry::SigningKey;
 use crate::support::{Project, Reply, repository};
 
 /// A registry that a test has started.
-trait Registry {
+pub trait Registry {
     fn host(&self) -> &str;
 
     /// Changes a stored blob behind the registry's back.
@@ -52,7 +52,7 @@ macro_rules! on_each_registry {
 use on_each_registry;
 
 /// A project whose artifacts are its own. Compiled code is still shared.
-fn project(config: &str) -> Project {
+pub fn project(config: &str) -> Project {
     let project = Project::new(config).with_own_cache();
     let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache/compiled");
     [&shared, &project.home.join("cache")].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
@@ -73,20 +73,20 @@ fn guest(name: &str) -> Vec<u8> {
 }
 
 /// A WASI command with one tool, `run`, which prints nothing. `tool` and `capabilities` go into its manifest.
-fn command(tool: &str, capabilities: &str) -> Vec<u8> {
+pub fn command(tool: &str, capabilities: &str) -> Vec<u8> {
     let wasm = wat::parse_str(r#"(module (memory (export "memory") 1) (func (export "_start")))"#).unwrap();
     let manifest = format!("[[tools]]\nname = 'run'\n{tool}\n[capabilities]\n{capabilities}");
     toolcell_core::command::section::embed(&wasm, &manifest).unwrap()
 }
 
 /// Somebody who publishes, from a machine of their own.
-struct Author {
-    project: Project,
+pub struct Author {
+    pub project: Project,
     public: String,
 }
 
 impl Author {
-    fn new() -> Self {
+    pub fn new() -> Self {
         // Plain PEM, since cosign's encryption takes a while on purpose.
         let pair = aws_lc_rs::signature::EcdsaKeyPair::generate(&aws_lc_rs::signature::ECDSA_P256_SHA256_ASN1_SIGNING);
         let private = pem::encode(&pem::Pem::new("PRIVATE KEY", pair.unwrap().to_pkcs8v1().unwrap().as_ref()));

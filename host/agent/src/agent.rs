@@ -125,12 +125,6 @@ impl Agent {
         Self { root: Arc::new(root), ..self }.hiding(found)
     }
 
-    /// Puts another toolbox in front of the agent's own.
-    #[must_use]
-    pub fn wrapping_toolbox(self, wrap: impl FnOnce(Arc<dyn Toolbox>) -> Arc<dyn Toolbox>) -> Self {
-        Self { toolbox: wrap(self.toolbox), ..self }
-    }
-
     /// Passes prompts, instructions, tool results and errors through `redact` before they are stored or sent.
     #[must_use]
     pub fn redacting(self, redact: Redact) -> Self {

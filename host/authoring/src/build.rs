@@ -1,8 +1,6 @@
 //! Finds a tool's folder and language, builds it and puts the result in place.
 
-use std::fs::{self, File, Permissions, TryLockError};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -96,11 +94,7 @@ impl Built {
         if fs::read(output).is_ok_and(|old| old == bytes) {
             return Ok(bytes.len());
         }
-        let mut draft = tempfile::Builder::new();
-        let folder = output.parent().unwrap_or(output);
-        let draft = std::fs::create_dir_all(folder)
-            .and_then(|()| draft.permissions(Permissions::from_mode(0o666)).tempfile_in(folder));
-        let written = draft.and_then(|mut draft| draft.write_all(&bytes).and_then(|()| Ok(draft.persist(output)?)));
-        written.map(|_| bytes.len()).map_err(|cause| file_error("write", output, cause))
+        let written = toolcell_core::file::replace(output, &bytes);
+        written.map(|()| bytes.len()).map_err(|cause| file_error("write", output, cause))
     }
 }

@@ -1,7 +1,8 @@
-//! Reading a file that somebody else may have made, on any system and with any editor.
+//! Reading a file that somebody else may have made, on any system and with any editor, and replacing one.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use encoding_rs::UTF_8;
@@ -66,4 +67,14 @@ pub fn slip(line: &str) -> Option<&'static str> {
 pub fn json_fault(cause: &serde_json::Error, text: &str) -> String {
     let line = text.lines().nth(cause.line().saturating_sub(1)).filter(|_| !cause.is_data());
     line.and_then(slip).map_or_else(|| cause.to_string(), |fix| format!("{cause}; {fix}"))
+}
+
+/// Puts a whole file in place, or nothing. The draft is beside it, since a rename cannot cross file systems.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -1,5 +1,5 @@
 //! The vocabulary of toolcell: config, manifests, policy, calls and errors. Its only I/O is to read
-//! the ceilings, the time zone and a file that it is given.
+//! the ceilings and the time zone, and to read or replace a file that it is given.
 #![warn(missing_docs)]
 
 pub mod access;

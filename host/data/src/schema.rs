@@ -1,8 +1,7 @@
 //! A database's tables and columns, and the places that they come from.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -198,10 +197,5 @@ fn read(path: &Path) -> io::Result<Baked> {
 }
 
 fn write(path: &Path, baked: &Baked) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all((serde_json::to_string_pretty(baked)? + "\n").as_bytes())?;
-    file.persist(path)?;
-    Ok(())
+    file::replace(path, (serde_json::to_string_pretty(baked)? + "\n").as_bytes())
 }

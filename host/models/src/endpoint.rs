@@ -1,6 +1,5 @@
 //! One provider's address, key and connections. A key is known only here.
 
-use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -134,8 +133,7 @@ impl Endpoint {
     }
 
     pub fn is_loopback(&self) -> bool {
-        let address = self.host().trim_matches(['[', ']']).parse::<IpAddr>();
-        self.host() == "localhost" || address.is_ok_and(|address| address.is_loopback())
+        toolcell_core::config::server::is_loopback(self.host())
     }
 
     /// The base URL without its query, which may hold a credential.

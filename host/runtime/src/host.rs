@@ -17,7 +17,6 @@ use crate::{Overrides, background, events_file, remote};
 #[derive(Clone)]
 pub struct Host {
     shared: Arc<Shared>,
-    models: Option<Models>,
 }
 
 /// Each part is built when it is first needed, so that a host that only makes calls pays for none.
@@ -45,13 +44,7 @@ impl Host {
             events_file: file,
             events: OnceLock::new(),
         };
-        Self { shared: Arc::new(shared), models: None }
-    }
-
-    /// Takes every client from `models`, instead of from the project's providers.
-    #[must_use]
-    pub fn with_models(self, models: Models) -> Self {
-        Self { models: Some(models), ..self }
+        Self { shared: Arc::new(shared) }
     }
 
     /// Also hides a secret that the config does not name, such as a token that a server has made. Call it once, on
@@ -178,10 +171,7 @@ impl Host {
 
     pub(crate) fn assemble(&self, root: Member, caller: &str, identity: Option<Arc<Identity>>) -> Agent {
         let (host, redactor) = (self.clone(), self.redactor().clone());
-        let models = self
-            .models
-            .clone()
-            .unwrap_or_else(|| Arc::new(move |model, fallback| host.providers().client(model, fallback)));
+        let models: Models = Arc::new(move |model, fallback| host.providers().client(model, fallback));
         let toolbox = Arc::new(self.gate().for_caller(caller.into(), identity.clone()));
         Agent::of(root, models, toolbox, self.gate().store().clone(), self.owner(caller))
             .redacting(Arc::new(move |text| redactor.text(text)))

@@ -54,6 +54,11 @@ pub fn parse(text: &str) -> Result<Rc<Node>, (usize, String)> {
             },
             Event::Scalar { value, style, anchor_id, .. } => {
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                if let Some(fix) = toolcell_core::file::slip(&value)
+                    .filter(|_| is_plain && value.starts_with(['“', '”', '„', '‘', '’']))
+                {
+                    return fail(fix.into());
+                }
                 let is_null = is_plain && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                 let value = if is_null { Value::Null } else { Value::Scalar { text: value.into(), is_plain } };
                 (Rc::new(Node { line, value }), Some(anchor_id))
