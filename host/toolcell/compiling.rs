@@ -21,10 +21,7 @@ pub fn cap_compiles() -> Compiler {
         let done = toolcell_gate::compile_for_parent(&job.to_string_lossy());
         std::process::exit(done.inspect_err(|cause| eprintln!("{cause}")).is_err().into());
     }
-    // On Linux this name still works after an upgrade has replaced the file. With none, every compile fails.
-    let program =
-        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe().unwrap_or_default() };
-    CAPPED.get_or_init(|| Compiler::Child { program, argument: ARGUMENT, progress: |_| {} }).clone()
+    CAPPED.get_or_init(|| Compiler::this_program(ARGUMENT, |_| {})).clone()
 }
 
 pub(crate) fn current() -> Compiler {

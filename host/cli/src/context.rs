@@ -132,13 +132,7 @@ impl Context {
 
 /// This program, run again as a capped child.
 pub fn compiler() -> Compiler {
-    // On Linux this name still works after an upgrade has replaced the file.
-    let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
-    program.map_or(Compiler::InProcess, |program| Compiler::Child {
-        program,
-        argument: crate::COMPILE,
-        progress: crate::output::compiling,
-    })
+    Compiler::this_program(crate::COMPILE, crate::output::compiling)
 }
 
 /// Cancelled by Ctrl-C or SIGTERM, so that a call can end in order. A second signal ends the process.

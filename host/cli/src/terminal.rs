@@ -8,7 +8,8 @@ use std::sync::Arc;
 use anstyle::Style;
 use async_trait::async_trait;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
+use rustix::fs::{Mode, OFlags, open};
+use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr, ttyname};
 use tokio::sync::{Mutex, oneshot};
 use toolcell_core::text::one_line;
 use toolcell_core::{Answer, Approver, Question, Subject};
@@ -28,12 +29,11 @@ impl Terminal {
     pub fn open() -> Option<Self> {
         let copy =
             |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().ok().map(File::from).filter(File::is_terminal);
-        let controlling = || File::options().read(true).write(true).open("/dev/tty").ok();
         let (input, screen) = match (copy(&io::stdin()), copy(&io::stderr())) {
             (Some(input), Some(screen)) => (input, screen),
             // Stdin may be open for reading only.
-            (Some(input), None) => (input.try_clone().ok()?, controlling().unwrap_or(input)),
-            (None, Some(screen)) => (controlling()?, screen),
+            (Some(input), None) => (input.try_clone().ok()?, controlling(&input).unwrap_or(input)),
+            (None, Some(screen)) => (controlling(&screen)?, screen),
             (None, None) => return None,
         };
         Some(Self { input: input.into(), screen })
@@ -84,6 +84,12 @@ impl Terminal {
         let answer = self.line(&format!("{BOLD}{headline}{BOLD:#}\n{points}{question} [y/N] ")).await;
         matches!(answer.unwrap_or_default().to_lowercase().as_str(), "y" | "yes")
     }
+}
+
+/// The process's terminal, for reading and writing. macOS cannot poll `/dev/tty`, so there it is the device of `stream`.
+fn controlling(stream: &File) -> Option<File> {
+    let path = if cfg!(target_os = "macos") { ttyname(stream, vec![]).ok()? } else { c"/dev/tty".into() };
+    open(path, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from)
 }
 
 #[async_trait]

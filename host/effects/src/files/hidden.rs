@@ -66,12 +66,28 @@ fn is_credential(folder: &str, name: &str) -> bool {
 
 /// Whether `real` is or lies in a well-known place for credentials that its ancestor `named` does not name.
 pub fn holds_credentials(real: &str, named: &str) -> bool {
-    const SYSTEM: [&str; 7] =
-        ["/sys", "/dev", "/run/secrets", "/run/credentials", "/etc/shadow", "/etc/gshadow", "/etc/ssh"];
     let (rest, last) = (fold(path::below(real, named).unwrap_or(real)), fold(path::split(named).1));
     let mut folder = &*last;
     names(&rest).any(|name| is_credential(std::mem::replace(&mut folder, name), name))
-        || SYSTEM.iter().any(|place| within(real, place) && !within(named, place))
+        || system_place(real).is_some_and(|place| !within(&fold(named), place))
+}
+
+/// The place of the system's that `real` is or lies in.
+fn system_place(real: &str) -> Option<&'static str> {
+    const LINUX: &[&str] =
+        &["/sys", "/dev", "/run/secrets", "/run/credentials", "/etc/shadow", "/etc/gshadow", "/etc/ssh"];
+    // `/etc` is a link there. The last four give every file a second name that is no link.
+    const MACOS: &[&str] = &[
+        "/private/etc/master.passwd",
+        "/private/etc/ssh",
+        "/private/var/db",
+        "/system/volumes",
+        "/.nofollow",
+        "/.resolve",
+        "/.vol",
+    ];
+    let real = fold(real);
+    LINUX.iter().chain(MACOS).copied().find(|place| within(&real, place))
 }
 
 /// The paths that no grant opens, or opens for writing.

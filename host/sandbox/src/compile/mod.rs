@@ -42,6 +42,13 @@ static LARGE: Lane = Lane::new(2);
 const MAX_SMALL: usize = 2 << 20;
 
 impl Compiler {
+    /// The running program as the child. If the system cannot say where that is, every compile fails.
+    pub fn this_program(argument: &'static str, progress: fn(Progress<'_>)) -> Self {
+        // On Linux this name still works after an upgrade has replaced the file.
+        let program = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
+        Self::Child { program: program.unwrap_or_default(), argument, progress }
+    }
+
     pub(crate) fn compile(&self, name: &str, wasm: &[u8], layout: Layout) -> Result<Vec<u8>> {
         let _turn = if wasm.len() <= MAX_SMALL { SMALL.enter() } else { LARGE.enter() };
         match self {

@@ -52,6 +52,9 @@ fn the_system_folders_and_toolcells_own_stay_hidden_under_the_root() {
     for real in ["/proc/self/environ", "/sys/kernel", "/dev/stdin", world.path("state/db").to_str().unwrap()] {
         assert!(grants.judge(real, false).is_err(), "{real}");
     }
+    for on_macos in ["/private/etc/ssh/sshd_config", "/PRIVATE/etc/SSH", "/System/Volumes/Data/Users", "/.vol/1/2"] {
+        assert!(grants.judge(on_macos, false).is_err(), "{on_macos}");
+    }
     assert!(grants.judge("/usr", false).is_ok());
 }
 
