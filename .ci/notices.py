@@ -57,11 +57,11 @@ def main() -> None:
     users: defaultdict[str, set[str]] = defaultdict(set)
     users[(ROOT / "host/models/catalogue/NOTICE").read_text("utf-8").strip()].add("The catalogue of models")
     for package in [*packages, WASI_LIBC]:
-        title = " ".join(filter(None, [package["name"], package.get("version"), f"[{package['license']}]"]))
+        title = f"{package['name']} {package.get('version', '')}".strip()
         texts = own_texts(package) if "manifest_path" in package else []
         if not texts:
             texts = standard_texts(package, standard)
-            title += f", by {', '.join(package['authors']) or 'its authors'}"
+            title += f" [{package['license']}], by {', '.join(package['authors']) or 'its authors'}"
         for text in texts:
             users[text.read_text("utf-8", errors="replace").strip()].add(title)
 
