@@ -94,6 +94,33 @@ fn no_secret_gets_into_a_bundle() {
 }
 
 #[test]
+fn secrets_with_like_names_get_a_variable_each() {
+    let secret =
+        |file| format!("{{ from = 'file:{file}', to = 'https://a.example/**', header = 'X-{}' }}", fastrand::u64(..));
+    let project = Project::probe(&format!("secrets = [{}]", ["a.key", "a-key", "a.key"].map(secret).join(", ")));
+    let names = json!(["SECRET_A_KEY", "SECRET_A_KEY_2", "TOOLCELL_TOKEN"]);
+    assert_eq!(deploy(&project, "docker", &[]).ok()["secrets"], names);
+}
+
+#[test]
+fn a_file_that_a_later_bundle_leaves_out_is_gone_from_the_server() {
+    let (project, server) = (Project::probe("read = ['data']\nwrite = ['out']"), Project::new(""));
+    let start = || {
+        let bundle = PathBuf::from(deploy(&project, "systemd", &["--include", "data"]).field("folder"));
+        let mut command = server.around(Command::new(bundle.join("start")));
+        command.env("PATH", std::env::var("PATH").unwrap()).env("TOOLCELL_DATA", &server.root);
+        assert_eq!(Reply::from(&mut command).status, 0);
+    };
+    ["data/kept", "data/with drawn"].iter().for_each(|path| project.put(path, "x"));
+    start();
+    server.put("project/out/made", "x");
+    fs::remove_file(project.root.join("data/with drawn")).unwrap();
+    start();
+    let exists = |path| server.get(&format!("project/{path}")).is_some();
+    assert_eq!(["data/kept", "data/with drawn", "out/made"].map(exists), [true, false, true]);
+}
+
+#[test]
 fn a_bundle_replaces_only_an_unchanged_bundle() {
     let project = Project::probe("read = ['data']");
     assert_has(&deploy(&project, "systemd", &[]).ok()["notes"], "--include ./data");

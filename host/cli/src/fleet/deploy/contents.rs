@@ -69,7 +69,8 @@ pub async fn copy(
         Some(ServerUrl::Written(url)) => url.split(['?', '&']).find_map(|pair| pair.strip_prefix("sslrootcert=")),
         _ => None,
     };
-    for path in schemas.chain([Lock::FILE_NAME.into()]).chain(issuer.map(Into::into)) {
+    let issuers = read.connections.values().filter_map(|connection| connection.authorities());
+    for path in schemas.chain([Lock::FILE_NAME.into()]).chain(issuer.map(Into::into)).chain(issuers) {
         if is_inside(&path) && root.join(&path).exists() {
             copier.tree(&root.join(&path), &Path::new(PROJECT).join(path))?;
         }

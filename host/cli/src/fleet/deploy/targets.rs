@@ -73,7 +73,7 @@ impl Plan {
         } else {
             bundle.write_program("toolcell", program)?;
         }
-        bundle.write_program("start", include_str!("templates/start"))?;
+        bundle.write_program("start", self.fill(include_str!("templates/start")))?;
         let unit = format!("{}.service", self.name);
         let files: &[(&str, &str)] = match self.target {
             Target::Docker => &[("Dockerfile", include_str!("templates/Dockerfile"))],
@@ -128,6 +128,12 @@ impl Plan {
                 "an app's disk does not outlast it: set `url` in [store], or keys and the record are lost at each restart",
             ),
             (
+                self.target == Target::Kubernetes
+                    && self.replicas > 1
+                    && project.config.tools.values().any(|section| !section.write.is_empty()),
+                "each replica has its own copy of the folders that tools write; `--replicas 1` keeps one",
+            ),
+            (
                 on_databricks && server.proxy.is_none(),
                 "to take callers from the Databricks proxy, add [server.proxy] as docs/deploy.md shows",
             ),
@@ -168,8 +174,10 @@ impl Plan {
                 Some(format!("kubectl -n {namespace} rollout restart statefulset {name}")),
             ],
             Target::Systemd => vec![
+                Some(format!("sudo rm -rf /opt/toolcell/{name}")),
                 Some(format!("sudo mkdir -p /opt/toolcell/{name}")),
-                Some(format!("sudo cp -Rf {folder}/. /opt/toolcell/{name}")),
+                Some(format!("sudo cp -R {folder}/. /opt/toolcell/{name}")),
+                Some(format!("sudo chmod -R a+rX /opt/toolcell/{name}")),
                 with_secrets(format!("sudo install -m 600 {name}.env /etc/{name}.env")),
                 Some(format!("sudo systemctl enable /opt/toolcell/{name}/{name}.service")),
                 Some(format!("sudo systemctl restart {name}")),

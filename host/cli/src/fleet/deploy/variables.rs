@@ -1,6 +1,6 @@
 //! A bundle holds no secret: each becomes a reference to a variable, which the target fills.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use toml_edit::visit_mut::{VisitMut, visit_table_like_kv_mut};
 use toml_edit::{DocumentMut, InlineTable, Item, KeyMut, value};
@@ -18,6 +18,8 @@ struct References {
     /// The keys above the one being visited.
     path: Vec<String>,
     names: BTreeSet<String>,
+    /// The text that each new variable stands for.
+    meanings: BTreeMap<String, String>,
 }
 
 /// Rewrites `config` to read every secret from a variable, and returns the variables that the server needs.
@@ -58,9 +60,14 @@ pub fn refer(project: &Project, config: &mut DocumentMut) -> BTreeSet<String> {
 }
 
 impl References {
-    /// A variable for a secret that has had none.
-    fn name(&mut self, after: &str) -> String {
-        let name = format!("SECRET_{}", after.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+    /// A variable for a secret that has had none. Two secrets never share one, or each would go where the other may.
+    fn name(&mut self, after: &str, text: &str) -> String {
+        let stem = format!("SECRET_{}", after.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        let (mut name, mut number) = (stem.clone(), 1);
+        while self.meanings.entry(name.clone()).or_insert_with(|| text.into()).as_str() != text {
+            number += 1;
+            name = format!("{stem}_{number}");
+        }
         self.names.insert(name.clone());
         name
     }
@@ -70,7 +77,7 @@ impl References {
         if parent == Some("headers") {
             let is_secret =
                 ["auth", "key", "token", "secret", "cookie"].iter().any(|word| key.to_lowercase().contains(word));
-            return is_secret.then(|| value(InlineTable::from_iter([("env", self.name(&place))])));
+            return is_secret.then(|| value(InlineTable::from_iter([("env", self.name(&place, text))])));
         }
         if !KEYS.contains(&key) || parent == Some("env") {
             return None;
@@ -80,9 +87,9 @@ impl References {
                 self.names.insert(name);
                 return None;
             }
-            Ok(SecretSource::Stored(name)) => self.name(&name),
-            Ok(SecretSource::File(path)) => self.name(&path.to_string_lossy()),
-            Err(_) if has_password(text) => self.name(&place),
+            Ok(SecretSource::Stored(name)) => self.name(&name, text),
+            Ok(SecretSource::File(path)) => self.name(&path.to_string_lossy(), text),
+            Err(_) if has_password(text) => self.name(&place, text),
             _ => return None,
         };
         Some(value(format!("env:{name}")))

@@ -42,6 +42,8 @@ spec:
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5}
+          # Requests still come for a moment after a pod has left the Service.
+          lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
           resources:
             requests: {cpu: 500m, memory: 512Mi}
           securityContext:
