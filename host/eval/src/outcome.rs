@@ -53,7 +53,7 @@ pub struct CaseResult {
     pub output: Option<String>,
     /// The tools that the agent and its children called.
     pub tools: Vec<String>,
-    /// The run, for `toolcell trace`.
+    /// The run, for `toolcell runs show`.
     pub run_id: Option<String>,
     /// Scoring included.
     pub duration_ms: u64,

@@ -200,7 +200,7 @@ fn shortfall(args: &Args, result: &EvalResult) -> Option<Error> {
     } else {
         return None;
     };
-    Some(Error::new(Code::Test, message).hint("`toolcell trace RUN` shows each step of a case's run"))
+    Some(Error::new(Code::Test, message).hint("`toolcell runs show RUN` shows each step of a case's run"))
 }
 
 #[cfg(test)]
