@@ -7,7 +7,6 @@ SERVER_FILESYSTEM is the `mcp-server-filesystem` program of npm's @modelcontextp
 `rg` must be on PATH. Every answer is checked, and each figure is a median.
 """
 
-import json
 import os
 import random
 import statistics
@@ -16,43 +15,20 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-Call = Callable[[str, dict[str, Any]], str]
+from clients import Json, Stdio
+
+Call = Callable[[str, Json], str]
 
 
 @contextmanager
 def mcp(command: list[str], home: Path) -> Iterator[Call]:
     """Starts a stdio server, and gives a function that calls a tool and returns its text."""
-    env = {**os.environ, "TOOLCELL_HOME": str(home)}
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env, bufsize=1 << 16
-    ) as server:
-
-        def send(**message: Any) -> None:
-            assert server.stdin
-            server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-            server.stdin.flush()
-
-        def request(method: str, params: dict[str, Any]) -> Any:
-            assert server.stdout
-            send(id=1, method=method, params=params)
-            return json.loads(server.stdout.readline())["result"]
-
-        def call(tool: str, arguments: dict[str, Any]) -> str:
-            result = request("tools/call", {"name": tool, "arguments": arguments})
-            assert not result.get("isError"), result
-            return str(result["content"][0]["text"])
-
-        info = {"name": "bench", "version": "1"}
-        request("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info})
-        send(method="notifications/initialized")
-        yield call
-        server.kill()
+    with closing(Stdio(command, {**os.environ, "TOOLCELL_HOME": str(home)})) as server:
+        yield server.call
 
 
 def median_ms(work: Callable[[], str], expected: str, rounds: int) -> float:

@@ -16,42 +16,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
-from functools import cache, partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from files import Call, mcp
+from mocks import STRETCHES, Mock
 
 TARGET_MS = 20
 QUERIES = 50
-# A text's vector has a stretch for each of its first words.
-STRETCHES, STRETCH = 12, 32
 
 TOOL = "[tools.memory]\nsource = 'builtin:memory'\nmemories = ['default']\n"
 
 # A query, and the text that must be among what it recalls, if it has one answer.
 Query = tuple[str, str | None]
-
-
-@cache
-def stretch(word: str) -> str:
-    return ",".join(map(str, random.Random(word).choices(range(-9, 10), k=STRETCH)))
-
-
-class Provider(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self) -> None:
-        texts = json.loads(self.rfile.read(int(self.headers["content-length"])))["input"]
-        vectors = (",".join(map(stretch, (text.split() * STRETCHES)[:STRETCHES])) for text in texts)
-        rows = ",".join(f'{{"index":{n},"embedding":[{vector}]}}' for n, vector in enumerate(vectors))
-        body = f'{{"data":[{rows}]}}'.encode()
-        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body))
 
 
 def corpus(count: int) -> tuple[list[str], dict[str, list[Query]]]:
@@ -97,15 +77,14 @@ def through_tool(call: Call, query: str) -> str:
     return call("memory_recall", {"query": query})
 
 
-def bench(program: str, count: int, folder: Path, port: int) -> bool:
+def bench(program: str, count: int, folder: Path, provider: str) -> bool:
     texts, kinds = corpus(count)
     config, lines, home = folder / "toolcell.toml", folder / "memories.jsonl", folder / "state"
     lines.write_text("".join(f'{{"text": "{text}"}}\n' for text in texts))
     toolcell = [program, "--config", str(config)]
     run = partial(command, toolcell, home)
-    provider = f"[providers.stub]\napi = 'openai-chat'\nbase_url = 'http://127.0.0.1:{port}/v1'\n"
     met = True
-    for ranking, settings in [("words", ""), ("hybrid", f"{provider}[memory]\nembedding = 'stub/vectors'\n")]:
+    for ranking, settings in [("words", ""), ("hybrid", f"{provider}[memory]\nembedding = 'mock/vectors'\n")]:
         config.write_text(TOOL + settings)
         began = time.perf_counter()
         if ranking == "words":
@@ -126,13 +105,10 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     program, counts = str(Path(sys.argv[1]).resolve()), [int(count) for count in sys.argv[2:]] or [100_000, 1_000_000]
-    met = True
-    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as provider:
-        threading.Thread(target=provider.serve_forever, daemon=True).start()
-        for count in counts:
-            with tempfile.TemporaryDirectory() as folder:
-                met &= bench(program, count, Path(folder), provider.server_port)
-        provider.shutdown()
+    met, provider = True, Mock().provider
+    for count in counts:
+        with tempfile.TemporaryDirectory() as folder:
+            met &= bench(program, count, Path(folder), provider)
     if not met:
         sys.exit(f"\na median is over {TARGET_MS} ms")
 

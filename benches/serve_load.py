@@ -15,99 +15,27 @@ import argparse
 import asyncio
 import itertools
 import json
-import os
 import resource
 import selectors
 import shutil
 import socket
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-KIT = Path(__file__).resolve().parent.parent / "tests/guests/prebuilt/kit.wasm"
-TOKEN = "the-token-of-the-load-run"
+from clients import KIT, Json, Server, events, mcp_request, request, started
+
 TEXT = "hello from the load run"
-REVISION = "2026-07-28"
 WORDS = 20
-Json = dict[str, Any]
-
-
-def request(path: str, body: Json, headers: dict[str, str] | None = None) -> bytes:
-    data = json.dumps(body).encode()
-    usual = {"host": "localhost", "authorization": f"Bearer {TOKEN}", "content-type": "application/json"}
-    fields = {**usual, "content-length": str(len(data)), **(headers or {})}
-    head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-    return f"POST {path} HTTP/1.1\r\n{head}\r\n".encode() + data
-
-
-def mcp(method: str, params: Json) -> bytes:
-    """A request of the stateless revision, which is the fastest way into either server."""
-    meta = {"protocolVersion": REVISION, "clientInfo": {"name": "load", "version": "1"}, "clientCapabilities": {}}
-    params = {**params, "_meta": {f"io.modelcontextprotocol/{name}": value for name, value in meta.items()}}
-    headers = {"accept": "application/json, text/event-stream", "mcp-protocol-version": REVISION, "mcp-method": method}
-    if "name" in params:
-        headers["mcp-name"] = params["name"]
-    return request("/mcp", {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}, headers)
 
 
 def is_whole(answer: bytes) -> bool:
     head, gap, body = answer.partition(b"\r\n\r\n")
     _, has_length, rest = head.partition(b"content-length: ")
     return bool(gap) and (len(body) >= int(rest.split(b"\r", 1)[0]) if has_length else body.endswith(b"0\r\n\r\n"))
-
-
-@dataclass
-class Server:
-    process: subprocess.Popen[bytes]
-    port: int
-
-    def mib(self, field: str = "VmRSS") -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return round(int(status.split(f"{field}:")[1].split()[0]) / 1024, 1)
-
-    def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-    def ask(self, message: bytes) -> bytes:
-        with socket.create_connection(("127.0.0.1", self.port)) as connection:
-            connection.sendall(message)
-            answer = b""
-            while not is_whole(answer) and (more := connection.recv(1 << 16)):
-                answer += more
-            return answer
-
-    def wait_for(self, message: bytes, expected: bytes) -> bytes:
-        """Polls, since a server may listen before its component has loaded."""
-        deadline, answer = time.monotonic() + 120, b""
-        while time.monotonic() < deadline and self.process.poll() is None:
-            try:
-                if expected in (answer := self.ask(message)):
-                    return answer
-            except ConnectionError:
-                pass
-            time.sleep(0.05)
-        raise SystemExit(f"{self.process.args!r} does not answer as expected: {answer[:500]!r}")
-
-
-@contextmanager
-def started(command: list[str], home: Path) -> Iterator[Server]:
-    """Adds a free address to the command."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    env = {"HOME": str(home), "RUST_LOG": "error", "TOOLCELL_TOKEN": TOKEN}
-    process = subprocess.Popen([*command, f"127.0.0.1:{port}"], env=env, stdout=subprocess.DEVNULL)
-    try:
-        yield Server(process, port)
-    finally:
-        process.kill()
-        process.wait()
 
 
 @contextmanager
@@ -128,9 +56,9 @@ def rest_call(headers: dict[str, str] | None = None) -> bytes:
 
 
 def mcp_call(server: Server) -> bytes:
-    listed = server.wait_for(mcp("tools/list", {}), b'echo"').decode()
+    listed = server.wait_for(mcp_request("tools/list", {}), b'echo"').decode()
     name = listed[: listed.index('echo"') + len("echo")].rsplit('"', 1)[1]
-    return mcp("tools/call", {"name": name, "arguments": {"text": TEXT}})
+    return mcp_request("tools/call", {"name": name, "arguments": {"text": TEXT}})
 
 
 def hammer(server: Server, message: bytes, connections: int, seconds: float) -> Json:
@@ -242,10 +170,10 @@ async def exchange(server: Server, message: bytes) -> bytes:
 
 async def arrives_whole(server: Server, prompt: str) -> bool:
     answer = await exchange(server, request("/v1/runs", {"prompt": prompt, "stream": True}, {"connection": "close"}))
-    events = [json.loads(line[len("data:") :]) for line in answer.split(b"\n") if line.startswith(b"data:")]
-    text = "".join(event["text"] for event in events if event["type"] == "text")
+    said = events(answer)
+    text = "".join(event["text"] for event in said if event["type"] == "text")
     expected = "".join(f"{prompt}.{number} " for number in range(WORDS))
-    return text == expected and events[-1].get("output") == expected and events[-1]["calls"][0]["ok"]
+    return text == expected and said[-1].get("output") == expected and said[-1]["calls"][0]["ok"]
 
 
 async def runs(options: argparse.Namespace) -> Json:
