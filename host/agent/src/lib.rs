@@ -61,6 +61,8 @@ pub use guardrail::{Guardrail, Ruling};
 pub use hook::{Hook, block};
 pub use member::Member;
 pub use outline::Outline;
+#[doc(hidden)]
+pub use planner::fuzzing;
 pub use planner::{Decision, PlanStep, PlanThenExecute, Planner, ReAct, Situation};
 pub use prompt::{Change, Prompt};
 pub use recording::Recording;

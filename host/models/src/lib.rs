@@ -14,6 +14,8 @@ mod client;
 mod draft;
 mod endpoint;
 mod failure;
+#[doc(hidden)]
+pub mod fuzzing;
 mod info;
 mod mask;
 mod message;

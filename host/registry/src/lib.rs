@@ -25,4 +25,6 @@ pub use market::{Known, Markets};
 pub use pull::Artifact;
 pub use push::{Upload, publish};
 pub use shelf::Shelf;
+#[doc(hidden)]
+pub use signature::{Signature, Verifier};
 pub use transport::{Progress, Transport};

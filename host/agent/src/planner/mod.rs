@@ -1,5 +1,6 @@
 //! How an agent gets from its question to its next step.
 
+pub mod fuzzing;
 mod plan;
 mod react;
 pub(crate) mod steps;

@@ -36,19 +36,17 @@ impl Planner for PlanThenExecute {
     }
 
     fn read(&self, _: &Situation<'_>, reply: &Turn) -> Decision {
-        if reply.tool_calls().next().is_some() {
-            return Decision::Model;
-        }
-        let text = reply.text();
-        let json =
-            text.split_once("```").filter(|(lead, _)| !lead.contains("\"steps\"")).map_or(&*text, |(_, fenced)| fenced);
-        match first_json(
-            json,
-            if json.trim_start_matches("json").trim_start().starts_with('[') { &['['] } else { &['{'] },
-        ) {
-            Some(Ok(plan)) => decision(plan),
-            _ => Decision::FallBack("the plan is not JSON".into()),
-        }
+        if reply.tool_calls().next().is_some() { Decision::Model } else { parse(&reply.text()) }
+    }
+}
+
+pub(super) fn parse(text: &str) -> Decision {
+    let json =
+        text.split_once("```").filter(|(lead, _)| !lead.contains("\"steps\"")).map_or(text, |(_, fenced)| fenced);
+    match first_json(json, if json.trim_start_matches("json").trim_start().starts_with('[') { &['['] } else { &['{'] })
+    {
+        Some(Ok(plan)) => decision(plan),
+        _ => Decision::FallBack("the plan is not JSON".into()),
     }
 }
 

@@ -48,7 +48,7 @@ fn split<'t>(text: &'t str, label: &str) -> Option<(&'t str, &'t str)> {
     })
 }
 
-fn parse(text: &str) -> Decision {
+pub(super) fn parse(text: &str) -> Decision {
     let (head, answer) = split(text, "final answer").map_or((text, None), |(head, answer)| (head, Some(answer)));
     // An action comes first: whatever follows it is the model's guess at the result.
     let action = split(head, "action").map(|(thought, action)| {
