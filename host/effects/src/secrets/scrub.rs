@@ -23,6 +23,8 @@ struct Patterns {
     window: usize,
     /// Whether a secret has characters that tokens do not have, such as spaces.
     is_free_text: bool,
+    /// Whether a secret has the byte of a line feed in its UTF-16, as `上` does.
+    spans_lines: bool,
 }
 
 impl Scrubber {
@@ -39,9 +41,10 @@ impl Scrubber {
                 seconds.iter().for_each(|&second| openings[pair(first, second)] = true);
             }
         }
-        let is_free_text =
-            values.iter().flat_map(|value| super::forms::parts(value)).any(|part| !part.bytes().all(is_token_byte));
-        Self(Some(Arc::new(Patterns { forms, openings, window, is_free_text })))
+        let parts = || values.iter().flat_map(|value| super::forms::parts(value));
+        let is_free_text = parts().any(|part| !part.bytes().all(is_token_byte));
+        let spans_lines = parts().any(|part| part.encode_utf16().any(|unit| unit.to_le_bytes().contains(&b'\n')));
+        Self(Some(Arc::new(Patterns { forms, openings, window, is_free_text, spans_lines })))
     }
 
     /// Whether it has no secret to look for.
@@ -123,7 +126,7 @@ impl Scrubbing {
         let mut end = (self.held.len() + piece.len()).saturating_sub(patterns.window);
         for (index, &byte) in piece.iter().enumerate() {
             let ends_word = match byte {
-                b'\n' => self.run < MIN_WRAPPED_LINE,
+                b'\n' => !patterns.spans_lines && self.run < MIN_WRAPPED_LINE,
                 _ => !patterns.is_free_text && !is_token_byte(byte),
             };
             self.run = if is_token_byte(byte) { self.run + 1 } else { 0 };

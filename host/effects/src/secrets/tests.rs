@@ -206,3 +206,16 @@ fn what_is_held_back_is_short_and_tells_nothing_of_the_secret() {
         word.replace(TOKEN, "[redacted]").as_bytes()
     );
 }
+
+#[test]
+fn a_byte_of_utf16_is_not_the_end_of_a_line() {
+    let scrubber = Scrubber::new(&["dummy-上-\u{a05}-key".into()]);
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let wide = |text: &str| text.encode_utf16().flat_map(order).collect::<Vec<u8>>();
+        let mut stream = scrubber.stream();
+        let mut out: Vec<u8> =
+            wide("(dummy-上-\u{a05}-key)").into_iter().flat_map(|byte| stream.push(vec![byte].into())).collect();
+        out.extend(stream.finish());
+        assert_eq!(out, wide("([redacted])"));
+    }
+}
