@@ -52,19 +52,23 @@ pub(super) fn parse(text: &str) -> Decision {
     let (head, answer) = split(text, "final answer").map_or((text, None), |(head, answer)| (head, Some(answer)));
     // An action comes first: whatever follows it is the model's guess at the result.
     let action = split(head, "action").map(|(thought, action)| {
-        let line = action.trim_start().lines().next().unwrap_or_default().trim_start_matches(['`', '"', '*', '[']);
+        let action = split(action, "observation").map_or(action, |(own, _)| own);
+        let name = split(action, "action input").map_or(action, |(name, _)| name);
+        let line = name.trim_start().lines().next().unwrap_or_default().trim_start_matches(['`', '"', '*', '[']);
         (thought, line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).next().unwrap_or_default(), action)
     });
-    let Some((thought, tool, action)) = action.filter(|(_, tool, _)| !tool.eq_ignore_ascii_case("none")) else {
+    let is_blank = action.is_some_and(|(_, tool, _)| tool.is_empty());
+    let Some((thought, tool, action)) = action.filter(|(_, tool, _)| !is_blank && !tool.eq_ignore_ascii_case("none"))
+    else {
         return match (answer, split(text, "thought")) {
             (Some(answer), _) => Decision::Answer(answer.trim().into()),
+            _ if is_blank => Decision::Correct("`Action:` must name a tool. Write the action again.".into()),
             (None, Some(("", _))) => {
                 Decision::Correct("Go on with `Action:` and `Action Input:`, or `Final Answer:`.".into())
             }
             (None, _) => Decision::Model,
         };
     };
-    let action = split(action, "observation").map_or(action, |(own, _)| own);
     let input = split(action, "action input").map(|(_, input)| input.trim()).filter(|input| !input.is_empty());
     let arguments = match (first_json(action, &['{']), input) {
         (Some(Ok(arguments)), _) => arguments,
@@ -90,6 +94,10 @@ mod tests {
             ("Thought: done\nAction: None\nFINAL ANSWER: 4\nAction: rest", r#"Answer("4\nAction: rest")"#),
             ("é just an answer", "Model"),
             ("Thought: hm", "Correct"),
+            ("Thought: done\nAction:\nFinal Answer: 4", r#"Answer("4")"#),
+            ("Action:\nObservation: {}", "Correct"),
+            ("Action:\nAction Input: {}", "Correct"),
+            ("Action:\n`a_b`", r#"Call { thought: "", tool: "a_b""#),
             ("Action: a_b\nAction Input: {n: 1}", "Correct"),
             ("Action: a_b\nAction Input: notes.txt", "Correct"),
         ] {
