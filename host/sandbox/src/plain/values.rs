@@ -68,7 +68,8 @@ fn from_json(kind: &Type, value: &Value) -> Result<Val, Wrong> {
         Type::U64 => Val::U64(integer(value, u64::MIN, u64::MAX)?),
         Type::Float32 => match float(value)? {
             wide if wide.is_finite() && (wide as f32).is_infinite() => return Err(must_be("within the range of f32")),
-            wide => Val::Float32(wide as f32),
+            // By way of its digits, since rounding twice can end at the neighbour of the number that was written.
+            wide => Val::Float32(format!("{wide:e}").parse().unwrap_or(wide as f32)),
         },
         Type::Float64 => Val::Float64(float(value)?),
         Type::Char => {
@@ -194,5 +195,18 @@ pub fn to_json(value: Val) -> Value {
         Val::Flags(names) => names.into(),
         // Functions with these types are not tools.
         Val::Resource(_) | Val::Future(_) | Val::Stream(_) | Val::ErrorContext(_) => Value::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_f32_comes_back_as_it_left() {
+        for number in [7.038531e-26, 0.1, -0.0, 1e-45, f32::MAX, f32::NEG_INFINITY, f32::NAN] {
+            let value = Val::Float32(number);
+            assert_eq!(from_json(&Type::Float32, &to_json(value.clone())).ok(), Some(value));
+        }
     }
 }
