@@ -37,6 +37,9 @@ struct ToolCall {
     _method: CallToolRequestMethod,
     id: RequestId,
     params: Params,
+    /// Without a flattened field, serde would also take an array of the fields' values.
+    #[serde(flatten)]
+    _object: (),
 }
 
 #[derive(Deserialize)]
@@ -49,6 +52,8 @@ struct Params {
     meta: Option<RequestMetaObject>,
     input_responses: Option<InputResponses>,
     request_state: Option<String>,
+    #[serde(flatten)]
+    _object: (),
 }
 
 /// What can be told of a message whatever is wrong inside it.
@@ -112,5 +117,21 @@ fn too_long(line: &[u8]) -> Unreadable {
     match value.and_then(|value| serde_json::Deserializer::from_slice(value).into_iter().next()?.ok()) {
         Some(id) => Unreadable::Request(id, error),
         None => Unreadable::Junk(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_objects_make_a_call() {
+        let is_call = |line: &str| match parse(line.as_bytes()) {
+            Ok(JsonRpcMessage::Request(message)) => matches!(message.request, ClientRequest::CallToolRequest(_)),
+            _ => false,
+        };
+        assert!(is_call(r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"f","new":1},"new":1}"#));
+        assert!(!is_call(r#"["2.0","tools/call",1,{"name":"f"}]"#));
+        assert!(!is_call(r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":["f",{},null,null,null]}"#));
     }
 }
