@@ -15,6 +15,7 @@ pub mod server;
 pub mod store;
 mod units;
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -103,18 +104,23 @@ impl Config {
         for (name, section) in config.sections() {
             section.check(name).map_err(|error| config.in_section(name, error))?;
         }
-        let remotes = config
-            .tools
-            .iter_mut()
-            .try_for_each(|(name, section)| section.resolve_remote(name, text).map_err(|error| (name.clone(), error)));
+        let document = LazyCell::new(|| DeTable::parse(text).ok());
+        let keys_of = |name: &str| {
+            let sections = document.as_ref().and_then(|document| document.get_ref().get("tools")?.get_ref().as_table());
+            let section = sections.and_then(|sections| sections.get(name)?.get_ref().as_table());
+            section.into_iter().flatten().map(|(key, _)| key.get_ref().to_string()).collect()
+        };
+        let remotes = config.tools.iter_mut().try_for_each(|(name, section)| {
+            section.resolve_remote(name, || keys_of(name)).map_err(|error| (name.clone(), error))
+        });
         remotes.map_err(|(name, error)| config.in_section(&name, error))?;
         config.check_data()?;
         config.check_agents()?;
         config.check_offered_agents()?;
         config.store.check().map_err(|error| error.at(format_args!("{}: [store]", config.place_of(&["store"]))))?;
         for (name, provider) in &mut config.providers {
-            let line = text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
-            provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{line}")))?;
+            let line = || text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
+            provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{}", line())))?;
         }
         Ok(config)
     }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use toml::de::DeTable;
 use url::{Host, Url};
 
 use super::{Section, Source};
@@ -66,7 +65,8 @@ impl Source {
 
 impl Section {
     /// Refuses the keys that only a cell can be held to, and grants the server's own address.
-    pub(super) fn resolve_remote(&mut self, name: &str, text: &str) -> Result<()> {
+    /// `written` gives the keys that the file has for the section.
+    pub(super) fn resolve_remote(&mut self, name: &str, written: impl FnOnce() -> Vec<String>) -> Result<()> {
         let Source::Remote(url) = &self.source else {
             return match self.read_tools.is_empty() {
                 true => Ok(()),
@@ -74,12 +74,7 @@ impl Section {
                     .hint("a component declares its tools' effects; `effect = \"read\"` lowers them all")),
             };
         };
-        let document = DeTable::parse(text).ok();
-        let written = document.as_ref().and_then(|document| {
-            document.get_ref().get("tools")?.get_ref().as_table()?.get(name)?.get_ref().as_table()
-        });
-        let mut keys = written.into_iter().flatten().map(|(key, _)| key.get_ref().as_ref());
-        if let Some(key) = keys.find(|key| !KEYS.contains(key)) {
+        if let Some(key) = written().iter().map(String::as_str).find(|key| !KEYS.contains(key)) {
             let hint = match key {
                 "read" => "remove it; tools that only read are marked with `read_tools`".into(),
                 "approve" => format!("approve its tools by name in [policy], as in `approve = [\"{name}_*\"]`"),

@@ -96,3 +96,11 @@ fn a_slip_in_the_layout_gets_its_own_advice() {
         assert!(error.hint.as_ref().is_some_and(|hint| hint.contains(advice)), "{error}");
     }
 }
+
+/// Parsing the file again for each of these would take minutes.
+#[test]
+fn thousands_of_remote_sections_are_each_checked() {
+    let sections: String = (0..10_000).map(|n| format!("[tools.a{n}]\nsource = 'mcp:https://a.example/'\n")).collect();
+    let error = Config::parse(&(sections + "hide = []"), "t.toml").unwrap_err();
+    assert!(error.message.starts_with("t.toml:20001: [tools.a9999]: `hide` cannot be enforced"), "{error}");
+}
