@@ -78,3 +78,8 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|failure| failure.error)
 }
+
+/// TOML without a BOM and with LF for CRLF, which its parser would keep inside a string of several lines.
+pub(crate) fn plain_toml(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}

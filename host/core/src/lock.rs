@@ -140,7 +140,7 @@ impl Lock {
     /// Reads a lock. `file` is what messages call it.
     pub fn parse(text: &str, file: &str) -> Result<Self> {
         // A checkout on Windows turns the line feeds in descriptions too. A real carriage return is an escape.
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = crate::file::plain_toml(text);
         let damaged = |error: toml::de::Error| {
             let line = error.span().map_or_else(String::new, |span| format!(":{}", line_of(&text, span.start)));
             let cause = match text.contains("\n<<<<<<<") {

@@ -87,7 +87,7 @@ impl CommandManifest {
         if text.len() > Manifest::MAX_BYTES {
             return Err(Error::config(format!("{file} is larger than 4 MiB")).hint("shorten it"));
         }
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &*crate::file::plain_toml(text);
         let Written { name, version, description, tools, capabilities } = toml::from_str(text).map_err(|error| {
             let error = report::explain(&error, text, file);
             if error.hint.as_deref() == Some(report::SEE_DOCS) { error.hint(HINT) } else { error }

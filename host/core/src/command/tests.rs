@@ -94,3 +94,10 @@ fn embedding_replaces_the_manifest_and_damage_never_panics() {
         assert!(embedded(&wasm[..length]).is_err() && embed(&wasm[..length], "").is_err(), "{length}");
     }
 }
+
+#[test]
+fn a_checkout_with_crlf_gives_a_command_the_same_input() {
+    let command = tool("args = ['''1\r\n2''']\r\nstdin = \"\"\"\r\n{a}\r\n\\r\"\"\"", &["a"]).unwrap();
+    let Launch { argv, stdin } = launch(&command, json!({"a": "x"})).unwrap();
+    assert_eq!((&*argv[1], &*stdin), ("1\n2", "x\n\r"));
+}

@@ -98,7 +98,7 @@ impl Config {
 
     /// Reads a config. `file` is what messages call it.
     pub fn parse(text: &str, file: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &*crate::file::plain_toml(text);
         let mut config: Self = toml::from_str(text).map_err(|error| report::explain(&error, text, file))?;
         (config.text, config.file) = (text.into(), file.into());
         for (name, section) in config.sections() {

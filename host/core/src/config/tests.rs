@@ -104,3 +104,10 @@ fn thousands_of_remote_sections_are_each_checked() {
     let error = Config::parse(&(sections + "hide = []"), "t.toml").unwrap_err();
     assert!(error.message.starts_with("t.toml:20001: [tools.a9999]: `hide` cannot be enforced"), "{error}");
 }
+
+#[test]
+fn a_checkout_with_crlf_gives_the_same_values() {
+    let text = "[tools.a]\nsource = 'a.wasm'\nenv.A = '''\n1\n2'''\n";
+    let [unix, windows] = [text, &text.replace('\n', "\r\n")].map(|text| Config::parse(text, "t.toml").unwrap());
+    assert_eq!(windows.tools["a"].env, unix.tools["a"].env);
+}
