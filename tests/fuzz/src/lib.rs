@@ -63,7 +63,9 @@ pub fn stays_linear<T>(input: &[u8], parse: impl Fn(&[u8]) -> T) {
     }
     let mut start = dice.below(input.len());
     let mut end = input.len().min(start + 1 + dice.below(100));
-    if dice.below(2) == 0 {
+    if dice.below(4) == 0 {
+        (start, end) = (0, input.len());
+    } else if dice.below(2) == 0 {
         start = input[..start].iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
         end = input[end..].iter().position(|byte| *byte == b'\n').map_or(input.len(), |at| end + at + 1);
     }

@@ -17,8 +17,10 @@ const READ: Open =
     Open { read: true, write: false, create: false, exclusive: false, truncate: false, directory: false, follow: true };
 
 static PROJECT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let base = std::env::temp_dir().canonicalize().unwrap().join(format!("toolcell-fuzz-{}", std::process::id()));
-    let project = base.join("project");
+    let base = PathBuf::from(format!("{}/target/folders/{}", env!("CARGO_MANIFEST_DIR"), std::process::id()));
+    let _ = fs::remove_dir_all(&base);
+    fs::create_dir_all(&base).unwrap();
+    let project = base.canonicalize().unwrap().join("project");
     let put = |paths: &str, contents: &[u8]| {
         for path in paths.split(' ').map(|path| project.join(path)) {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
