@@ -53,7 +53,7 @@ def row(case: Case, scratch: Path, options: argparse.Namespace) -> list[str]:
     def ms(value: float) -> str:
         return f"{value:,.{2 if value < 1 else 1 if value < 20 else 0}f}"
 
-    size = case.size * options.scale
+    size = max(round(case.size * options.scale), 1)
     usual, large = (measure(case, each, scratch, options) for each in (size, size * FACTOR))
     times = [f"{ms(usual[kind])} → {ms(large[kind])}" if kind in usual else "" for kind in options.ways]
     growth = max(large[kind] / usual[kind] for kind in usual)
@@ -71,7 +71,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"all unless given: {', '.join(names)}")
     parser.add_argument("--way", action="append", choices=ways, help="only this one; may be repeated")
     parser.add_argument("--library", type=path, help="the build of library.rs; by default beside the binary")
-    parser.add_argument("--scale", type=int, default=1, help="multiplies both sizes")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies both sizes")
     parser.add_argument("--cpu", action="store_true", help="toolcell's CPU time, which a busy machine disturbs less")
     parser.add_argument("--seconds", type=float, default=0.15, help="spent on each figure")
     parser.add_argument("--cache", type=path, help="a folder that keeps compiled code between runs")

@@ -446,7 +446,7 @@ def audit_search(project: Project, size: int) -> Step:
 @case("Verify {} records", 2000, linear=True, ways=NOT_MCP)
 def audit_verify(project: Project, size: int) -> Step:
     record(project, size)
-    return doing("verify", lambda chain: chain["head"]["seq"] == size)
+    return doing("verify", lambda chain: (chain.get("records") or chain["head"]["seq"]) == size)
 
 
 @case("Export {} records as CSV", 2000, linear=True, ways=[Cli])

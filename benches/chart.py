@@ -42,6 +42,11 @@ def figures(cell: str) -> list[float]:
     return [float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*\.?\d*", cell)]
 
 
+def amount(cell: str) -> float:
+    """A column may mix microseconds and milliseconds."""
+    return figures(cell)[0] / (1000 if "µs" in cell else 1)
+
+
 def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" class="{style}">{escape(words)}</text>'
 
@@ -64,8 +69,8 @@ def peers(rows: list[Row], top: int) -> Iterator[str]:
         y = top + 44 + place * LINE + order.index(guest) * 8
         yield text(MARGIN, y, row["Guest"], "quiet") + text(left - 10, y, row["Host"], "end")
         for n, name in enumerate(columns):
-            most = max(figures(other[name])[0] for own, other in zip(guests, rows, strict=True) if own == guest)
-            x, width = left + panel * n, figures(row[name])[0] / most * (panel - 75)
+            most = max(amount(other[name]) for own, other in zip(guests, rows, strict=True) if own == guest)
+            x, width = left + panel * n, amount(row[name]) / most * (panel - 75)
             yield box(x, y - 11, width, 13, "ours" if row["Host"] == "toolcell" else "peer")
             yield text(x + width + 5, y, row[name])
 
