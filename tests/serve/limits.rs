@@ -89,7 +89,8 @@ fn a_client_that_stalls_is_cut_off() {
 fn connections_beyond_the_cap_get_a_503() {
     let project = Project::kit("[server.limits]\nconnections = 2\ntimeout = '10m'");
     let served = Served::start(&project);
-    let held = [served.connect(), served.connect()];
+    let held = [(); 2].map(|()| served.stream("GET", "/v1/me", &[("connection", "keep-alive")], ""));
+    served.get("/healthz").ok();
     assert_has(served.get("/v1/me").fails(503, "limit"), "too many connections");
     drop(held);
     until(|| served.get("/v1/me").status == 200);

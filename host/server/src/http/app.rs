@@ -193,7 +193,7 @@ impl App {
         self.0.usage.runs.get() as usize
     }
 
-    /// The open connections.
+    /// The open connections of callers.
     pub fn connections(&self) -> usize {
         self.0.usage.connections.get() as usize
     }

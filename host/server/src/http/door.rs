@@ -21,6 +21,7 @@ use tower::ServiceExt;
 use super::auth::Refusal;
 use super::extract::header;
 use super::limits::{Permit, Weight};
+use super::lobby::Seat;
 use super::origin::{check_host, check_origin};
 use super::unread::Unread;
 use super::{ApiError, ApiResult, App, sign_in};
@@ -42,10 +43,10 @@ const LARGE_ANSWER: u64 = 64 << 10;
 /// A body earns a second beyond the timeout for this many bytes, so a slow line will do and a trickle will not.
 const BYTES_A_SECOND: f64 = 32_768.0;
 
-pub async fn enter(app: App, router: Router, peer: IpAddr, request: Request<Incoming>) -> Response {
+pub async fn enter(app: App, router: Router, peer: IpAddr, seat: Arc<Seat>, request: Request<Incoming>) -> Response {
     let (mut parts, body) = request.into_parts();
     let mut shared_with = None;
-    let mut response = match admit(&app, peer, &mut parts, body, &mut shared_with).await {
+    let mut response = match admit(&app, peer, &seat, &mut parts, body, &mut shared_with).await {
         Ok(Admitted::Answered(response)) => response,
         Ok(Admitted::Open) => route(router, parts, Bytes::new()).await,
         Ok(Admitted::Caller { body, place, bytes }) => {
@@ -93,6 +94,7 @@ async fn route(router: Router, parts: Parts, body: Bytes) -> Response {
 async fn admit(
     app: &App,
     peer: IpAddr,
+    seat: &Seat,
     parts: &mut Parts,
     body: Incoming,
     shared_with: &mut Option<HeaderValue>,
@@ -117,6 +119,7 @@ async fn admit(
         return Ok(Admitted::Open);
     }
     let mut caller = caller?;
+    seat.take_place(&app.0.usage.connections, config.limits.connections.get())?;
     if app.stopping().is_cancelled() && !reads && !path.ends_with("/cancel") {
         return Err(ApiError::unavailable("the server is stopping"));
     }

@@ -4,24 +4,23 @@ use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::net::{IpAddr, SocketAddr};
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::Router;
 use futures::FutureExt;
-use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::limits::Gauge;
-use super::{ApiError, App, door, routes};
+use super::lobby::{Lobby, Seat};
+use super::{App, door, routes};
 
 /// Within the 30 seconds that most supervisors give.
 const USUAL_DRAIN: Duration = Duration::from_secs(20);
@@ -30,8 +29,6 @@ const GRACE: Duration = Duration::from_secs(2);
 const BACKLOG: u32 = 4096;
 /// Room for the largest tokens that issuers make.
 const MAX_HEADERS: usize = 64 << 10;
-/// Beyond this many connections that are being told of the cap, the next is closed without a word.
-const MAX_TURNED_AWAY: u32 = 256;
 
 /// Listens, with room for a thousand clients that connect at once.
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -91,7 +88,7 @@ struct Connections {
 
 impl Connections {
     async fn accept(&self, listener: &TcpListener) {
-        let turned_away = Gauge::default();
+        let mut lobby = Lobby::new();
         loop {
             let (stream, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
@@ -102,23 +99,21 @@ impl Connections {
                     continue;
                 }
             };
-            let limits = self.app.gate().project().config.server.limits.clone();
-            if let Some(place) = self.app.0.usage.connections.take(limits.connections.get()) {
-                let connection = Box::pin(self.clone().converse(stream, peer.ip(), limits.timeout.0));
-                self.tasks.spawn(self.cut.clone().run_until_cancelled_owned(connection).map(|_| drop(place)));
-            } else if let Some(place) = turned_away.take(MAX_TURNED_AWAY) {
-                self.app.count_refusal(StatusCode::SERVICE_UNAVAILABLE);
-                tokio::spawn(timeout(GRACE, turn_away(stream)).map(|_| drop(place)));
-            }
+            let (patience, cut) = (self.app.gate().project().config.server.limits.timeout.0, self.cut.child_token());
+            let connection = self.clone().converse(stream, peer.ip(), lobby.enter(cut.clone()).into(), patience);
+            self.tasks.spawn(cut.run_until_cancelled_owned(Box::pin(connection)));
         }
     }
 
-    async fn converse(self, mut stream: TcpStream, peer: IpAddr, patience: Duration) {
+    async fn converse(self, mut stream: TcpStream, peer: IpAddr, seat: Arc<Seat>, patience: Duration) {
         let _ = stream.set_nodelay(true);
         let closing = self.closing.child_token();
         {
             let service = service_fn(|request| {
-                Box::pin(door::enter(self.app.clone(), self.router.clone(), peer, request).map(Ok::<_, Infallible>))
+                Box::pin(
+                    door::enter(self.app.clone(), self.router.clone(), peer, seat.clone(), request)
+                        .map(Ok::<_, Infallible>),
+                )
             });
             let socket = TokioIo::new(Impatient { stream: &mut stream, patience, stalled: None });
             let mut http = http1::Builder::new();
@@ -131,15 +126,6 @@ impl Connections {
         }
         closing.run_until_cancelled(timeout(GRACE, linger(stream))).await;
     }
-}
-
-async fn turn_away(mut stream: TcpStream) {
-    let body = json!({"ok": false, "error": ApiError::unavailable("the server has too many connections").error});
-    let head =
-        "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-type: application/json";
-    let body = body.to_string();
-    let _ = stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await;
-    linger(stream).await;
 }
 
 /// Closing with unread input resets the connection, and a client that is still sending would never see its refusal.

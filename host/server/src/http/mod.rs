@@ -13,6 +13,7 @@ mod error;
 mod extract;
 mod limits;
 mod listen;
+mod lobby;
 mod origin;
 mod routes;
 mod runs;
