@@ -17,6 +17,8 @@ pub struct Session {
     pub turns: i64,
     /// When a run of it was last at work, in milliseconds since 1970.
     pub updated: i64,
+    /// The number of its newest run, which orders those with the same `updated`.
+    pub newest: i64,
 }
 
 /// Makes a run the newest turn of its session, unless it has had a place there before.
@@ -33,13 +35,29 @@ pub fn join(run: i64) -> Statement {
 impl Store {
     /// The most recently used first.
     pub async fn sessions(&self, owner: &Owner) -> Result<Vec<Session>> {
+        self.sessions_before(owner, (i64::MAX, i64::MAX), u32::MAX).await
+    }
+
+    /// A page of them, from after the session with this `updated` and `newest`.
+    pub async fn sessions_before(
+        &self,
+        owner: &Owner,
+        (updated, newest): (i64, i64),
+        limit: u32,
+    ) -> Result<Vec<Session>> {
         let select = sql!(
-            "SELECT session, COUNT(NULLIF(turn, 0)), MAX(time) FROM runs
-             WHERE project = $1 AND caller = $2 AND session IS NOT NULL GROUP BY session ORDER BY 3 DESC",
+            "SELECT session, COUNT(NULLIF(turn, 0)), MAX(time), MAX(number) FROM runs
+             WHERE project = $1 AND caller = $2 AND session IS NOT NULL GROUP BY session
+             HAVING MAX(time) < $3 OR (MAX(time) = $3 AND MAX(number) < $4) ORDER BY 3 DESC, 4 DESC LIMIT $5",
             &owner.project,
-            &owner.caller
+            &owner.caller,
+            updated,
+            newest,
+            limit
         );
-        let session = |row: &Row| Ok(Session { name: row.text(0)?.into(), turns: row.int(1)?, updated: row.int(2)? });
+        let session = |row: &Row| {
+            Ok(Session { name: row.text(0)?.into(), turns: row.int(1)?, updated: row.int(2)?, newest: row.int(3)? })
+        };
         self.query(select).await?.iter().map(session).collect()
     }
 

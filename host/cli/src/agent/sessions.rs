@@ -54,8 +54,8 @@ pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit
 }
 
 fn list(context: &Context, sessions: &[Session]) -> Result<Exit> {
-    let fields = |Session { name, turns, updated }: &Session| json!({"name": name, "turns": turns, "updated": timestamp(*updated)});
-    let row = |Session { name, turns, updated }: &Session| [name.clone(), turns.to_string(), timestamp(*updated)];
+    let fields = |Session { name, turns, updated, .. }: &Session| json!({"name": name, "turns": turns, "updated": timestamp(*updated)});
+    let row = |Session { name, turns, updated, .. }: &Session| [name.clone(), turns.to_string(), timestamp(*updated)];
     context.output.success(json!({"sessions": sessions.iter().map(fields).collect::<Vec<_>>()}), || match sessions {
         [] => "This project has no sessions yet. `toolcell chat` and `ask --session NAME` start one.".into(),
         _ => table(["SESSION", "TURNS", "UPDATED"], sessions.iter().map(row)),

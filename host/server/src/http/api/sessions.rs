@@ -2,24 +2,35 @@
 
 use axum::Json;
 use axum::extract::State;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use toolcell_agent::{Report, Run, Status};
 use toolcell_core::text::clip;
 use toolcell_core::{Code, Error};
 use toolcell_store::runs::RunRef;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::runs::{NoParams, prompt_of};
 use super::shapes::{Done, page_size, timestamp};
-use crate::http::{ApiResult, App, Caller, Params, Segment};
+use crate::http::{ApiError, ApiResult, App, Caller, Params, Segment};
 
 /// The older turns of a session are left out once its prompts and answers come to this many bytes.
 const MAX_SHOWN: usize = 32 << 20;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SessionPage {
+    /// 1,000 unless given, and no more.
+    limit: Option<u32>,
+    /// The `next` of the page before.
+    before: Option<String>,
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct SessionList {
     ok: bool,
     sessions: Vec<SessionSummary>,
+    next: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -30,12 +41,26 @@ pub struct SessionSummary {
 }
 
 /// List the caller's sessions, the most recently used first
-#[utoipa::path(get, path = "/v1/sessions", tag = "sessions", responses((status = OK, body = SessionList)))]
-pub async fn list_sessions(State(app): State<App>, caller: Caller) -> ApiResult<Json<SessionList>> {
-    let gate = app.gate();
-    let sessions = gate.store().sessions(&caller.owner(&gate)).await?.into_iter();
-    let sessions = sessions.map(|it| SessionSummary { name: it.name, turns: it.turns, updated: timestamp(it.updated) });
-    Ok(Json(SessionList { ok: true, sessions: sessions.collect() }))
+#[utoipa::path(get, path = "/v1/sessions", tag = "sessions", params(SessionPage),
+    responses((status = OK, body = SessionList)))]
+pub async fn list_sessions(
+    State(app): State<App>,
+    caller: Caller,
+    Params(page): Params<SessionPage>,
+) -> ApiResult<Json<SessionList>> {
+    let (gate, limit) = (app.gate(), page_size(page.limit.or(Some(u32::MAX))));
+    let place = |text: &str| text.split_once('.').and_then(|(time, run)| time.parse().ok().zip(run.parse().ok()));
+    let before = page.before.as_deref().map_or(Some((i64::MAX, i64::MAX)), place);
+    let before = before.ok_or_else(|| ApiError::bad("`before` names no page", "give the `next` of the page before"))?;
+    let sessions = gate.store().sessions_before(&caller.owner(&gate), before, limit).await?;
+    let last = sessions.last().filter(|_| sessions.len() == limit as usize);
+    let next = last.map(|last| format!("{}.{}", last.updated, last.newest));
+    let sessions = sessions.into_iter().map(|it| SessionSummary {
+        name: it.name,
+        turns: it.turns,
+        updated: timestamp(it.updated),
+    });
+    Ok(Json(SessionList { ok: true, sessions: sessions.collect(), next }))
 }
 
 #[derive(Serialize, ToSchema)]
