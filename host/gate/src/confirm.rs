@@ -24,6 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(10 * 60);
 const MAX_SHOWN: usize = 64 << 10;
 /// The bytes shown of a body that is not text.
 const MAX_SHOWN_ESCAPED: usize = 2 << 10;
+/// Once the change sets that wait come to this many bytes, no more is kept, and a yes leads to a second run.
+const MAX_KEPT: u64 = 1 << 30;
 
 /// Something that needs a yes.
 struct Request {
@@ -100,6 +102,13 @@ pub fn file_kind(action: &Action) -> &'static str {
         Action::Modify { .. } => "change files",
         _ => "create files that this machine might run",
     }
+}
+
+/// The bytes of the change sets that are kept next to `folder`.
+fn kept_beside(folder: &std::path::Path) -> u64 {
+    let entries = |folder: &std::path::Path| std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let files = folder.parent().into_iter().flat_map(entries).flat_map(|set| entries(&set.path()));
+    files.filter_map(|file| file.metadata().ok()).map(|about| about.len()).sum()
 }
 
 fn show_body(body: &[u8]) -> String {
@@ -215,8 +224,8 @@ impl Flight {
         {
             let folder = self.gate.0.home.parked().join(&approval.id);
             crate::keepsakes::claim(self.store(), &folder).await?;
-            blocking(move || changes.keep(&folder)).await?;
-            approval.result = Some(result.clone());
+            let keep = move || (kept_beside(&folder) < MAX_KEPT).then(|| changes.keep(&folder)).transpose();
+            approval.result = blocking(keep).await?.map(|()| result.clone());
         }
         let rules = open.iter().filter_map(|action| match action {
             Action::Delete { path } | Action::DeleteDir { path } => Some(format!("delete {path}")),
@@ -313,6 +322,14 @@ impl Flight {
             None => Answer::Nobody,
         };
         if answer == Answer::Nobody {
+            if !store.has_room_to_wait(&entry.project, &entry.caller, digest).await? {
+                let headline = question.headline();
+                let message =
+                    format!("{}; there is nobody to ask, and too many questions wait already", clip(&headline, 500));
+                return Err(
+                    Error::new(Code::Unconfirmed, message).hint("answer some of those that `toolcell approvals` lists")
+                );
+            }
             let (caller, run_id) = (entry.caller.clone(), entry.run_id.clone());
             let approval = Approval {
                 id: new_id(),

@@ -13,8 +13,10 @@ use crate::{Row, Statement, Store, json, millis, now};
 /// How long a waiting question, and then its answer, holds.
 pub const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Of one caller's waiting questions, this many are listed at a time.
+/// How many questions of one caller may wait, and are listed.
 pub const MAX_LISTED: u32 = 1000;
+/// The bytes of those questions, with their diffs and kept results.
+const MAX_BYTES: i64 = 256 << 20;
 
 /// A question that waits in the store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,6 +110,21 @@ pub fn answer(approval: &Approval, yes: bool) -> Result<Statement> {
 }
 
 impl Store {
+    /// Whether a caller may leave this question for later. Calls that ask at the same moment may all be told so.
+    pub async fn has_room_to_wait(&self, project: &str, caller: &str, question: Digest) -> Result<bool> {
+        let select = sql!(
+            "SELECT COUNT(*), COALESCE(SUM(OCTET_LENGTH(details)), 0) FROM approvals
+             WHERE project = $1 AND state = 'waiting' AND caller = $2 AND expires > $3
+             AND NOT EXISTS (SELECT 1 FROM approvals WHERE digest = $4 AND expires > $3)",
+            project,
+            caller,
+            now(),
+            question
+        );
+        let Some(row) = self.query_one(select).await? else { return Ok(true) };
+        Ok(row.int(0)? < i64::from(MAX_LISTED) && row.int(1)? < MAX_BYTES)
+    }
+
     /// Leaves a question for later, and returns its id: that of the same question, if it already waits.
     pub async fn park(&self, project: &str, key: Option<Digest>, approval: &Approval) -> Result<String> {
         let digest = approval.question.digest;
