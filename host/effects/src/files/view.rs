@@ -155,14 +155,14 @@ impl View {
         self.descriptors.push_front((identity, file));
     }
 
-    /// The file that was at `real` as `meta`. It is an error if it has to be opened again and is no longer there.
+    /// The file that was at `real` as `meta`. It is a `conflict` if it has to be opened again and is no longer there.
     pub(super) fn descriptor(&mut self, real: &str, meta: &Meta) -> Result<&File, Fault> {
         if !self.descriptors.iter().any(|(identity, _)| *identity == meta.identity) {
-            let file = disk::open(real)?;
-            let now = Meta::of(&file)?;
-            if now.identity != meta.identity || now.kind != Kind::File {
-                return Err(Errno::Io.into());
-            }
+            let file = match disk::open(real).and_then(|file| Ok((Meta::of(&file)?, file))) {
+                Ok((now, file)) if now.identity == meta.identity && now.kind == Kind::File => file,
+                Err(error) if !disk::is_gone(&error) => return Err(error.into()),
+                _ => return Err(super::state::conflict([self.grants.show(real)]).into()),
+            };
             self.keep_open(meta.identity, file);
         }
         let kept = self.descriptors.iter().find(|(identity, _)| *identity == meta.identity);

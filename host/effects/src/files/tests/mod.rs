@@ -3,6 +3,7 @@
 mod access;
 mod commits;
 pub mod faults;
+mod limits;
 mod model;
 mod staging;
 
