@@ -4,8 +4,6 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 use toolcell_core::config::store::StoreConfig;
 use toolcell_core::text::one_line;
 use toolcell_core::{Approver, Error, Result};
@@ -14,6 +12,7 @@ use toolcell_store::Store;
 
 use crate::args::Globals;
 use crate::output::Output;
+pub use crate::signals::on_interrupt;
 use crate::terminal::Terminal;
 
 pub struct Context {
@@ -133,20 +132,4 @@ impl Context {
 /// This program, run again as a capped child.
 pub fn compiler() -> Compiler {
     Compiler::this_program(crate::COMPILE, crate::output::compiling)
-}
-
-/// Cancelled by Ctrl-C or SIGTERM, so that a call can end in order. A second signal ends the process.
-pub fn on_interrupt() -> CancellationToken {
-    let token = CancellationToken::new();
-    if let (Ok(mut interrupt), Ok(mut terminate)) = (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
-        let stop = token.clone();
-        tokio::spawn(async move {
-            for _ in 0..2 {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-                stop.cancel();
-            }
-            std::process::exit(130);
-        });
-    }
-    token
 }

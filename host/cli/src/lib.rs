@@ -12,6 +12,8 @@ mod memory;
 mod output;
 mod policy;
 mod serve;
+mod signals;
+mod stdout;
 mod terminal;
 
 use std::process::ExitCode;
@@ -77,6 +79,7 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<Exit> {
     log_to_stderr();
+    signals::survive_file_size_limit();
     // Each open file and connection of each cell is a descriptor, and the usual soft limit is low.
     let mut descriptors = getrlimit(Resource::Nofile);
     descriptors.current = descriptors.current.max(Some(descriptors.maximum.unwrap_or(10_240).min(65_536)));

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 use toolcell_core::config::Size;
 use toolcell_core::text::{harmless, harmless_json, one_line};
-use toolcell_core::{Code, Error, Level, Notice, Observer, Result};
+use toolcell_core::{Error, Level, Notice, Observer, Result};
 use toolcell_gate::Progress;
 
 use crate::Exit;
@@ -54,28 +54,17 @@ fn indented(text: &str) -> String {
     harmless(text).replace('\n', "\n  ")
 }
 
-/// A reader that has gone away, as `head` does, is no error.
-fn written(result: io::Result<()>) -> Result<()> {
-    match result {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(Code::Storage, format!("cannot write to stdout: {cause}"))
-                .hint("check where it is redirected to"))
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Writes lines of our own to stdout. Styles are dropped where they would not show.
 pub fn print(text: &str) -> Result<()> {
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    written(write!(anstream::stdout().lock(), "{text}{end}"))
+    crate::stdout::write(|| write!(anstream::stdout().lock(), "{text}{end}"))
 }
 
 /// Writes a tool's or a model's text to stdout: exact for a pipe or a file, harmless for a terminal.
 pub fn print_data(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     let shown = stdout.is_terminal().then(|| harmless(&text.replace("\r\n", "\n")).into_owned());
-    written(stdout.write_all(shown.as_deref().unwrap_or(text).as_bytes()).and_then(|()| stdout.flush()))
+    crate::stdout::write(|| stdout.write_all(shown.as_deref().unwrap_or(text).as_bytes()).and_then(|()| stdout.flush()))
 }
 
 pub fn json_text(value: &impl Serialize) -> Result<String> {

@@ -9,7 +9,7 @@ use anstyle::Style;
 use async_trait::async_trait;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags, open};
-use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr, ttyname};
+use rustix::termios::{LocalModes, OptionalActions, QueueSelector, tcflush, tcgetattr, tcsetattr, ttyname};
 use tokio::sync::{Mutex, oneshot};
 use toolcell_core::text::one_line;
 use toolcell_core::{Answer, Approver, Question, Subject};
@@ -44,8 +44,14 @@ impl Terminal {
             self.screen.try_clone().and_then(|screen| anstream::AutoStream::auto(screen).write_all(text.as_bytes()));
     }
 
-    /// Shows `prompt` and reads a line. `None` at the end of input. Dropping the future stops the reading.
+    /// Reads an answer to `prompt`. What was typed before it was shown is no answer, and is dropped.
     pub async fn line(&self, prompt: &str) -> Option<String> {
+        tcflush(&*self.input, QueueSelector::IFlush).ok()?;
+        self.next_line(prompt).await
+    }
+
+    /// Shows `prompt` and reads a line. `None` at the end of input. Dropping the future stops the reading.
+    pub async fn next_line(&self, prompt: &str) -> Option<String> {
         self.show(prompt);
         let (input, (sender, line)) = (self.input.clone(), oneshot::channel());
         std::thread::spawn(move || {
@@ -72,7 +78,7 @@ impl Terminal {
         let mut quiet = usual.clone();
         quiet.local_modes.remove(LocalModes::ECHO);
         tcsetattr(&*self.input, OptionalActions::Now, &quiet).ok()?;
-        let line = crate::context::on_interrupt().run_until_cancelled(self.line(prompt)).await.flatten();
+        let line = crate::context::on_interrupt().run_until_cancelled(self.next_line(prompt)).await.flatten();
         let _ = tcsetattr(&*self.input, OptionalActions::Now, &usual);
         self.show("\n");
         line

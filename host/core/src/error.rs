@@ -105,6 +105,18 @@ impl Error {
         )
     }
 
+    /// A failure to write where the user said: `storage` if the disk is full, and otherwise bad usage, with `hint`.
+    pub fn unwritable(path: impl fmt::Display, cause: &std::io::Error, hint: &str) -> Self {
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        let message = format!("cannot write {path}: {cause}");
+        match cause.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => {
+                Self::new(Code::Storage, message).hint("make room on the disk")
+            }
+            _ => Self::config(message).hint(hint),
+        }
+    }
+
     /// Adds what to do about it.
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

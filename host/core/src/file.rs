@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
@@ -69,11 +69,19 @@ pub fn json_fault(cause: &serde_json::Error, text: &str) -> String {
     line.and_then(slip).map_or_else(|| cause.to_string(), |fix| format!("{cause}; {fix}"))
 }
 
+/// Makes a file where there is none. If it cannot be written whole, none is left.
+pub fn create(path: &Path, mode: u32, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    file.write_all(bytes).and_then(|()| file.sync_all()).inspect_err(|_| _ = fs::remove_file(path))
+}
+
 /// Puts a whole file in place, or nothing. The draft is beside it, since a rename cannot cross file systems.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    // A private file stays private.
+    let permissions = fs::metadata(path).map_or(Permissions::from_mode(0o666), |about| about.permissions());
+    let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|failure| failure.error)

@@ -117,6 +117,13 @@ impl Gate {
             return store.apply(vec![commits::forget(call_id)]).await.and(Err(error));
         }
         crash_point();
-        finish(store, intent, arguments).await
+        match finish(store, intent, arguments).await {
+            // The files have changed and the intent says so, which a failure would deny. The next turn ends it.
+            Err(error) if error.code == Code::Storage && !store.is_shared() => {
+                tracing::warn!("only the intent of call {call_id} is on the record so far: {}", error.message);
+                Ok(())
+            }
+            finished => finished,
+        }
     }
 }

@@ -55,7 +55,7 @@ impl Home {
 
     /// Opens the store.
     pub fn store(&self) -> Result<Store> {
-        Store::open(&self.state)
+        crate::damage::check(&self.state).and_then(|()| Store::open(&self.state))
     }
 
     /// An engine that keeps its compiled code here.

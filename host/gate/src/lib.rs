@@ -10,6 +10,7 @@ mod catalog;
 mod ceiling;
 mod commit;
 mod confirm;
+mod damage;
 mod data;
 mod dotenv;
 mod edit;

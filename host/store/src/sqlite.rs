@@ -131,7 +131,8 @@ impl Database for Sqlite {
     }
 
     async fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let lock = FileLock::try_take(self.lock_file(name)).map_err(|error| Error::storage("take a lock", error))?;
+        let failed = |error| Error::storage(format_args!("take a lock in {}", self.locks.display()), error);
+        let lock = FileLock::try_take(self.lock_file(name)).map_err(failed)?;
         Ok(lock.map(|lock| Lock(Box::new(lock))))
     }
 
@@ -212,6 +213,8 @@ fn explain(file: &Path, cause: &rusqlite::Error) -> Error {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
             error.hint("restore the state folder from a backup, or move it away to start afresh")
         }
+        // That is all that SQLite says when it cannot even make the index of its log.
+        Some(ErrorCode::SystemIoFailure) => Error { message: error.message + ", as when the disk is full", ..error },
         Some(ErrorCode::DatabaseBusy) => error.hint("another program keeps it locked; close that program"),
         _ => error,
     }

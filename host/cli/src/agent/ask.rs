@@ -124,9 +124,10 @@ fn with_way_on(context: &Context, report: &Report, error: &Error) -> Error {
 
 /// Shows how a run ended.
 pub fn conclude(context: &Context, console: &Console, report: &Report) -> Result<Exit> {
-    console.finish(report)?;
+    let unshown = |error: Error| with_way_on(context, report, &error);
+    console.finish(report).map_err(unshown)?;
     if context.output.json {
-        print_json(&result_json(context, report))?;
+        print_json(&result_json(context, report)).map_err(unshown)?;
     } else if let Some(error) = &report.error {
         context.output.failure(&with_way_on(context, report, error));
     }

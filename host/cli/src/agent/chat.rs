@@ -45,6 +45,8 @@ struct Chat<'a> {
     /// For `--json`, which prints one object at the end.
     turns: Vec<Value>,
     first_error: Option<Error>,
+    /// Cancels the turn, and ends the chat.
+    ending: CancellationToken,
 }
 
 pub async fn run(context: &Context, Args { session, options }: Args) -> Result<Exit> {
@@ -52,7 +54,8 @@ pub async fn run(context: &Context, Args { session, options }: Args) -> Result<E
     check_name("session name", &session)?;
     let project = setup::project(context, options.standalone).await?;
     let runner = Runner::open(context, project, &options, None).await?;
-    let mut chat = Chat { context, runner, session, quiet: options.quiet, turns: Vec::new(), first_error: None };
+    let (quiet, ending) = (options.quiet, crate::signals::on_termination());
+    let mut chat = Chat { context, runner, session, quiet, turns: Vec::new(), first_error: None, ending };
     chat.greet().await?;
 
     let interactive = io::stdin().is_terminal();
@@ -60,13 +63,14 @@ pub async fn run(context: &Context, Args { session, options }: Args) -> Result<E
     let behavior = if interactive && !io::stdout().is_terminal() { Behavior::PreferTerm } else { Behavior::Stdio };
     let config = Config::builder().behavior(behavior).auto_add_history(true).build();
     let mut editor = DefaultEditor::with_config(config).map_err(unreadable)?;
-    loop {
+    while !chat.ending.is_cancelled() {
         let reading =
             tokio::task::spawn_blocking(move || (editor.readline(if interactive { "> " } else { "" }), editor));
         let line;
         (line, editor) = tokio::select! {
             read = reading => read.map_err(unreadable)?,
             _ = ctrl_c(), if !interactive => break,
+            () = chat.ending.cancelled() => break,
         };
         let line = match line {
             Ok(line) => line,
@@ -118,7 +122,7 @@ impl Chat<'_> {
     }
 
     async fn turn(&mut self, prompt: &str) -> Result<()> {
-        let (console, cancel) = (Console::new(self.context, self.quiet, false), CancellationToken::new());
+        let (console, cancel) = (Console::new(self.context, self.quiet, false), self.ending.child_token());
         let task = Task { session: Some(self.session.clone()), metadata: self.runner.metadata(), ..Task::new(prompt) };
         let running = self.runner.agent.run(task, self.runner.controls(self.context, &console, cancel.clone()));
         let interrupts = async {

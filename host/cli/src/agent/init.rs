@@ -1,7 +1,6 @@
 //! `toolcell init`
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use serde_json::json;
@@ -65,7 +64,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 
     let unwritable = |cause: io::Error| match cause.kind() {
         io::ErrorKind::AlreadyExists => exists(),
-        _ => Error::config(format!("cannot write {}: {cause}", file.display())).hint("run it in a folder of your own"),
+        _ => Error::unwritable(file.display(), &cause, "run it in a folder of your own"),
     };
     let store = context.store()?;
     choices
@@ -74,7 +73,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         .try_for_each(|folder| std::fs::create_dir_all(bare.root().join(folder)))
         .map_err(unwritable)?;
     args.template.iter().try_for_each(|template| template.create_samples(bare.root()))?;
-    File::create_new(&file).and_then(|mut new| new.write_all(choices.text().as_bytes())).map_err(unwritable)?;
+    toolcell_core::file::create(&file, 0o666, choices.text().as_bytes()).map_err(unwritable)?;
     // A `.env` that was here before may be a stranger's.
     let project = Project::load(&file)?;
     project.clone().without_dotenv().trust(&store).await?;
@@ -94,7 +93,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 /// `None` if the input ends.
 async fn wizard(terminal: &Terminal, bare: &Project, mut choices: Choices) -> Option<Choices> {
     let ask = async |question: &str, default: &str| {
-        let answer = terminal.line(&format!("{BOLD}{question}{BOLD:#} [{}] ", one_line(default))).await?;
+        let answer = terminal.next_line(&format!("{BOLD}{question}{BOLD:#} [{}] ", one_line(default))).await?;
         Some(Some(answer).filter(|answer| !answer.is_empty()))
     };
     let accept =

@@ -42,14 +42,13 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     // The operator may try a hook out, which no model may.
     let outcome = if host.hides(&call.tool) { gate.call(call).await } else { host.call(call).await };
     let exit = outcome.result.as_ref().map_or_else(Exit::from, |_| Exit::Success);
-    if context.output.json {
-        print_json(&outcome)?;
-    } else {
-        show(context, &outcome, args.dry_run)?;
-    }
+    let shown = if context.output.json { print_json(&outcome) } else { show(context, &outcome, args.dry_run) };
     gate.hang_up().await;
     gate.collect_if_due().await;
-    Ok(exit)
+    shown.map(|()| exit).map_err(|error| {
+        let end = outcome.result.map_or_else(|failure| format!("failed ({})", failure.code), |_| "succeeded".into());
+        error.at(format_args!("call {} {end}, but its answer is not shown", outcome.call_id))
+    })
 }
 
 fn arguments(given: Option<&str>) -> Result<Value> {

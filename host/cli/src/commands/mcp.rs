@@ -12,6 +12,7 @@ pub async fn run(context: &Context, print_config: bool) -> Result<Exit> {
     if print_config {
         return client_entry(context).await;
     }
+    crate::stdout::check()?;
     // The terminal, if there is one, belongs to the client.
     let (project, needs_trust) = (context.trusted_project(None).await?, context.globals.config.is_none());
     let gates = Gate::follow(project, Home::find()?, context.store()?, compiler(), needs_trust).await?;

@@ -1,8 +1,6 @@
 //! `toolcell publish` and `toolcell keygen`
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -91,10 +89,8 @@ pub async fn keygen(context: &Context, name: &str) -> Result<Exit> {
     let [private, public] = ["key", "pub"].map(|extension| format!("{}.{extension}", name.trim_end_matches(".key")));
     let (key, password) = (SigningKey::generate()?, password(&["Password for the new key: ", "Again: "]).await?);
     let create = |path: &str, mode: u32, text: String| {
-        let file = File::options().write(true).create_new(true).mode(mode).open(path);
-        file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all())).map_err(|cause| {
-            Error::config(format!("cannot create {path}: {cause}")).hint("give another name; no key is ever replaced")
-        })
+        toolcell_core::file::create(path.as_ref(), mode, text.as_bytes())
+            .map_err(|cause| Error::unwritable(path, &cause, "give another name; no key is ever replaced"))
     };
     create(&private, 0o600, key.encrypted_pem(&password)?)?;
     create(&public, 0o644, key.public_pem()).inspect_err(|_| _ = fs::remove_file(&private))?;

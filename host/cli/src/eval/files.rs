@@ -68,24 +68,37 @@ impl Draft {
             return Err(Error::config(format!("the result would overwrite the cases in {}", path.display()))
                 .hint("name another file"));
         }
-        let probe = || match real {
-            Some(_) => File::options().append(true).open(path).map(drop),
-            None => {
-                let folder = std::path::absolute(path)?.with_file_name("");
-                fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(folder)).map(drop)
+        let probe = || {
+            if path.exists() {
+                File::options().append(true).open(path)?;
             }
+            let Some(folder) = replaceable(path)?.map(|real| real.with_file_name("")) else { return Ok(()) };
+            fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(folder)).map(drop)
         };
         probe().map_err(|cause| Error { code: Code::Config, ..unwritable(path, &cause) })?;
         Ok(Self(path.into()))
     }
 
     pub fn finish(self, text: &str) -> Result<()> {
-        fs::write(&self.0, text).map_err(|cause| unwritable(&self.0, &cause))
+        let written = replaceable(&self.0).and_then(|real| match real {
+            Some(real) => toolcell_core::file::replace(&real, text.as_bytes()),
+            None => fs::write(&self.0, text),
+        });
+        written.map_err(|cause| unwritable(&self.0, &cause))
+    }
+}
+
+/// The file that `path` leads to, or will. `None` for a pipe or a device, which can only be written to.
+fn replaceable(path: &Path) -> io::Result<Option<PathBuf>> {
+    match fs::metadata(path) {
+        Ok(about) => about.is_file().then(|| path.canonicalize()).transpose(),
+        Err(_) => std::path::absolute(path).map(Some),
     }
 }
 
 fn unwritable(path: &Path, cause: &io::Error) -> Error {
-    Error::storage(format_args!("write {}", path.display()), cause).hint("name a file in a folder that is writable")
+    Error::storage(format_args!("write {}", path.display()), cause)
+        .hint("name a file in a folder that is writable and has room")
 }
 
 /// Adds runs to a file of cases.
@@ -109,7 +122,9 @@ pub async fn export(context: &Context, host: &Host, run_ids: &[String], path: &P
         .map_err(|error| error.hint("nothing was added; remove the row that is named, or export to another file"))?;
     Draft::new(path, None)?;
     let file = File::options().append(true).create(true).open(path);
-    file.and_then(|mut file| file.write_all(added.as_bytes())).map_err(|cause| unwritable(path, &cause))?;
+    // Half a row would keep the whole file from loading.
+    file.and_then(|mut file| file.write_all(added.as_bytes()).inspect_err(|_| _ = file.set_len(old.len() as u64)))
+        .map_err(|cause| unwritable(path, &cause))?;
     context.output.success(json!({"file": path, "runs": run_ids}), || {
         let path = path.display();
         format!("Added to {path}, with the prompts and the tools' results. Run it with: toolcell eval {path}")

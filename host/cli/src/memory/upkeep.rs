@@ -175,12 +175,15 @@ fn shortfall(health: &Health, least: f64) -> Option<Error> {
 
 /// The file is replaced only once it is whole, and only its owner can read it.
 async fn export(memories: &Memories, namespace: &str, file: &Path) -> Result<usize> {
-    let failed =
-        |cause: io::Error| Error::storage(format_args!("write {}", file.display()), cause).hint("check the path");
+    let failed = |cause: io::Error| {
+        Error::storage(format_args!("write {}", file.display()), cause)
+            .hint("check the path, and that the disk has room")
+    };
     let path = std::path::absolute(file).map_err(failed)?;
     let mut draft = BufWriter::new(tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).map_err(failed)?);
     let count =
         memories.export(Some(namespace), |item| writeln!(draft, "{}", json_text(item)?).map_err(failed)).await?;
     let draft = draft.into_inner().map_err(|cause| failed(cause.into_error()))?;
+    draft.as_file().sync_all().map_err(failed)?;
     draft.persist(&path).map(|_| count).map_err(|cause| failed(cause.error))
 }

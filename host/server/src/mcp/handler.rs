@@ -40,7 +40,15 @@ struct Server {
 /// Serves on stdin and stdout until the client closes them or `stop` is cancelled.
 pub async fn serve_stdio(gates: watch::Receiver<Gate>, yes: bool, stop: CancellationToken) -> Result<()> {
     let (ended, log_level) = (stop.child_token(), LoggingLevel::Info.into());
-    let transport = stdio::Stdio::new(ended.clone());
+    let ((report, mut failure), has_left, halt) = (tokio::sync::oneshot::channel(), ended.clone(), stop.clone());
+    // No more calls are made for a client that cannot hear their answers.
+    let transport = stdio::Stdio::new(ended.clone(), move |cause| {
+        if !has_left.is_cancelled() {
+            let error = Error::new(Code::Storage, format!("cannot write to stdout: {cause}"));
+            let _ = report.send(error.hint("`toolcell audit list` shows the calls whose answers were lost"));
+        }
+        halt.cancel();
+    });
     // A client that leaves cancels its calls, so none of its questions is kept.
     let server = Server { gates: gates.clone(), desk: Desk::new(CancellationToken::new()), ended, yes, log_level };
     match server.serve_with_ct(transport, stop.clone()).await {
@@ -54,7 +62,7 @@ pub async fn serve_stdio(gates: watch::Receiver<Gate>, yes: bool, stop: Cancella
     stop.cancel();
     let gate = gates.borrow().clone();
     let _ = tokio::time::timeout(DRAIN, gate.idle()).await;
-    Ok(())
+    failure.try_recv().map_or(Ok(()), Err)
 }
 
 impl Server {

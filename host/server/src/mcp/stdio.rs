@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
@@ -38,10 +39,11 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn new(ended: CancellationToken) -> Self {
+    /// `broken` is told if the output fails.
+    pub fn new(ended: CancellationToken, broken: impl FnOnce(&io::Error) + Send + 'static) -> Self {
         let (reader, writer) = streams();
         let ((sender, messages), backlog) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
-        let output = Some((sender, tokio::spawn(write(writer, messages, backlog.clone()))));
+        let output = Some((sender, tokio::spawn(write(writer, messages, backlog.clone()).inspect_err(broken))));
         Self { input: BufReader::with_capacity(BUFFER, reader), line: Line::default(), ended, output, backlog }
     }
 

@@ -211,9 +211,7 @@ async fn export(context: &Context, store: &Store, project: &str, selection: &Sel
     let is_csv = file.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv"));
     let (filter, format) =
         (selection.filter(project)?, selection.format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl }));
-    let unwritable = |cause: std::io::Error| {
-        Error::config(format!("cannot write {}: {cause}", file.display())).hint("check `--output`")
-    };
+    let unwritable = |cause: std::io::Error| Error::unwritable(file.display(), &cause, "check `--output`");
     let path = context.folder()?.join(file);
     if path.symlink_metadata().is_ok_and(|about| !about.is_file()) {
         return Err(unwritable(std::io::Error::other("it is not a plain file"))
@@ -223,6 +221,7 @@ async fn export(context: &Context, store: &Store, project: &str, selection: &Sel
     let mut write = |text: String| draft.write_all(text.as_bytes()).map_err(unwritable);
     write(format.header()?)?;
     let count = each_page(store, &filter, selection.limit, |records| write(format.rows(&records)?)).await?;
+    draft.as_file().sync_all().map_err(unwritable)?;
     draft.persist(path).map_err(|failure| unwritable(failure.error))?;
     let name = file.display().to_string();
     context

@@ -66,7 +66,10 @@ impl Bundle {
 }
 
 pub fn failure(doing: &str, path: &Path, cause: io::Error) -> Error {
-    Error::config(format!("cannot {doing} {}: {cause}", path.display())).hint("check the path")
+    match doing {
+        "write" => Error::unwritable(path.display(), &cause, "check the path"),
+        _ => Error::config(format!("cannot {doing} {}: {cause}", path.display())).hint("check the path"),
+    }
 }
 
 /// The line of each file under `root`.
