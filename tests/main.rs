@@ -18,13 +18,16 @@ mod data;
 mod deploy;
 mod distribution;
 mod eval;
+mod faults;
 mod files;
 #[cfg(feature = "counterparts")]
 mod fleet;
+mod floods;
 mod keys;
 #[cfg(feature = "counterparts")]
 mod languages;
 mod library;
+mod limits;
 mod mcp;
 mod memory;
 mod prebuilt;

@@ -2,6 +2,7 @@
 //!
 //! Most tests take any registry: they run against a mock, and with `counterparts` against `docker-registry` too.
 
+mod disk;
 mod hostile;
 mod markets;
 pub mod mock;

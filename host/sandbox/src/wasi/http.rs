@@ -177,3 +177,23 @@ fn for_guest(response: Response, control: Arc<Control>) -> Result<http::Response
     *answer.headers_mut() = response.headers;
     Ok(answer)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bodies_are_capped_each_and_together() {
+        let zeros = Bytes::from(vec![0; MAX_REQUEST_BODY + 1]);
+        for sizes in [&[(32 << 20) + 1][..], &[32 << 20, 32 << 20, 32 << 20, 32 << 20, 1]] {
+            let control = Arc::<Control>::default();
+            let requests = Requests::new(100, control.clone(), None);
+            for size in sizes {
+                assert_eq!(control.ended(), None);
+                let body = StreamBody::new(futures::stream::iter([Ok(Frame::data(zeros.slice(..*size)))]));
+                requests.uploads().gather(body.boxed_unsync(), &control).now_or_never();
+            }
+            assert_eq!(control.ended().map(|error| error.code), Some(Code::Limit));
+        }
+    }
+}
