@@ -180,6 +180,7 @@ struct Survey<'a> {
 impl<'a> Survey<'a> {
     fn visit(&mut self, schema: &'a Value) -> Result<(), String> {
         self.subschemas += 1 + schema.as_object().map_or(0, serde_json::Map::len) / 8;
+        self.patterns += usize::from(schema.get("pattern").is_some());
         if self.subschemas > MAX_SUBSCHEMAS || self.path.len() > MAX_SCHEMA_DEPTH || self.patterns > MAX_PATTERNS {
             return Err(format!(
                 "it has more than {MAX_SUBSCHEMAS} parts, {MAX_SCHEMA_DEPTH} levels or {MAX_PATTERNS} patterns"
@@ -198,7 +199,6 @@ impl<'a> Survey<'a> {
                 "$id" | "id" if self.path.len() == 1 => {}
                 // These change what a `$ref` points to, so the walk would measure the wrong thing.
                 "$id" | "id" | "$dynamicRef" | "$recursiveRef" => return Err(format!("`{keyword}` is not supported")),
-                "pattern" => self.patterns += 1,
                 "patternProperties" => self.patterns += inner.as_object().map_or(0, serde_json::Map::len),
                 _ => {}
             }
