@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -132,6 +133,7 @@ def main() -> None:
             for start in range(0, tenth * 10, tenth):
                 host.run(range(start, start + tenth))
                 samples.append(host.sample())
+                print(start + tenth, samples[-1], file=sys.stderr)
         api.shutdown()
     series = {name: [sample[name] for sample in samples] for name in samples[0]}
     print(json.dumps({"calls": host.counts, "seconds": round(time.monotonic() - began), **series}))

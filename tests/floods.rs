@@ -182,7 +182,7 @@ fn results_that_are_huge_or_malformed() {
         (part(1, 1024, 5), slow, "tool_error", "bad JSON"),
         (part(2, 1024, 5), slow, "tool_error", "MIME type"),
     ];
-    endure(cases, &[(&["big", "100"], "larger than 16 MiB")]);
+    endure(cases, &[(&["big", "17"], "larger than 16 MiB")]);
 }
 
 #[test]

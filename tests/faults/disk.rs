@@ -81,7 +81,7 @@ fn a_file_that_does_not_fit_leaves_the_earlier_one_and_no_litter() {
     let run = project.run(&["ask", &long(0)]);
     project.put("cases.jsonl", format!("{}\"hello\"\n", "\n".repeat(99 << 10)));
     ["audit.jsonl", "memories.jsonl"].iter().for_each(|file| project.put(file, "earlier"));
-    project.put("program", vec![0; 200 << 10]);
+    project.put("program", [&b"\x7fELF"[..], &[0; 200 << 10]].concat());
     let deploy = ["deploy", "--target", "docker", "--name", "shop", "--binary", "program"];
     project.run(&deploy).ok();
     let before = files(&project.root);

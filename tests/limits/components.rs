@@ -64,10 +64,10 @@ fn memories_tables_and_instances() {
 fn headers_that_a_tool_builds() {
     let server = crate::support::server::Server::counting();
     let (project, url) = (Project::probe(&server.grant()), server.at("/"));
-    let verdicts = [31 << 10, 33 << 10].map(|size| {
-        project.steps(&[&["header", "a", &x(size)], &["http", "GET", &url, ""]], &[]).verdicts()[1].to_owned()
-    });
-    assert_eq!((verdicts, server.seen().len()), (["ok".into(), "err".into()], 1));
+    let send = |size| project.steps(&[&["header", "a", &x(size)], &["http", "GET", &url, ""]], &[]);
+    assert_eq!(send(31 << 10).verdicts(), ["ok", "ok"]);
+    send(33 << 10).fails("limit");
+    assert_eq!(server.seen().len(), 1);
 }
 
 #[test]
