@@ -3,9 +3,9 @@
 
     soak.py TOOLCELL [--calls 1000000]
 
-Every answer is checked. It prints one JSON line with a sample for each tenth of the calls, taken with no call under way,
-and fails if the last is above the highest of the first half by a tenth of the memory, or by more descriptors than the
-pool of connections holds.
+Every answer is checked. It prints one JSON line with a sample for each tenth of the calls, taken with no call under
+way. It fails if the last sample exceeds the highest of the first half by 10% in memory, or by 16 descriptors, which is
+what idle connections can add.
 """
 
 import argparse
