@@ -28,6 +28,7 @@ mod keys;
 mod languages;
 mod library;
 mod limits;
+mod manual;
 mod mcp;
 mod memory;
 mod prebuilt;
