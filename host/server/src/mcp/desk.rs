@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rmcp::model::Tool;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use toolcell_core::Identity;
+use toolcell_core::{Digest, Identity};
 use toolcell_gate::Gate;
 use toolcell_runtime::Host;
 
@@ -77,6 +77,13 @@ impl Desk {
     /// Lets go of the suspended calls that have stopped waiting.
     pub fn sweep(&self) {
         self.suspended.lock().retain(|_, call| !call.is_over());
+    }
+
+    /// The digest of the question that a call still waits for, and the call's id.
+    pub fn question(&self, token: &str) -> Option<(Digest, String)> {
+        let waiting = self.suspended.lock();
+        let question = &waiting.get(token).filter(|call| !call.is_over())?.question;
+        Some((question.digest, question.call_id.clone()))
     }
 
     /// A call that does not `fit` stays for its rightful request.

@@ -23,7 +23,7 @@ use toolcell_core::{Answer, Approver, Call, Digest, Notice, Observer, Outcome, Q
 use super::desk::Desk;
 use super::shapes;
 
-const KEY: &str = "toolcell/idempotency-key";
+pub const KEY: &str = "toolcell/idempotency-key";
 /// The name of our one entry in `inputRequests`.
 const CONFIRM: &str = "confirm";
 
@@ -92,7 +92,7 @@ struct Running {
 /// A call that waits for its client to come back with an answer.
 pub struct Suspended {
     running: Running,
-    question: Box<Question>,
+    pub question: Box<Question>,
     answer: oneshot::Sender<Answer>,
 }
 
@@ -112,6 +112,8 @@ pub struct Exchange {
     again: Option<Signal>,
     /// Held back until the notices before it have been told.
     outcome: Option<Outcome>,
+    /// Its `requestState`, once the call is suspended.
+    pub token: Option<String>,
 }
 
 impl Exchange {
@@ -123,10 +125,10 @@ impl Exchange {
         run: impl FnOnce(Call) -> BoxFuture<'static, Outcome>,
     ) -> Result<Self, ErrorData> {
         let Request { mut call, meta, state, responses } = request;
-        let mut exchange = Self { desk: desk.clone(), client, running: None, again: None, outcome: None };
         if let Some(token) = state {
-            return exchange.resume(&token, digest(&call), responses).map(|()| exchange);
+            return Self::take_up(desk, client, &token, digest(&call), answer_in(responses.as_ref()));
         }
+        let mut exchange = Self::new(desk, client);
         call.key = match meta.get(KEY) {
             None | Some(Value::Null) => None,
             Some(Value::String(key)) => Some(key.clone()),
@@ -149,18 +151,26 @@ impl Exchange {
         Ok(exchange)
     }
 
+    fn new(desk: &Arc<Desk>, client: Client) -> Self {
+        Self { desk: desk.clone(), client, running: None, again: None, outcome: None, token: None }
+    }
+
     /// A token works once, and only for the caller and the request that it was given for.
-    fn resume(&mut self, token: &str, request: Digest, responses: Option<InputResponses>) -> Result<(), ErrorData> {
-        let found = self.desk.take_suspended(token, |call| call.running.request == Some(request));
-        let Some(Suspended { running, question, answer }) = found else {
-            return Err(ErrorData::invalid_params("`requestState` is used up, expired or for another call", None));
-        };
-        match responses.and_then(|mut replies| serde_json::from_value(replies.remove(CONFIRM)?).ok()) {
-            Some(reply) => drop(answer.send(shapes::answer(&reply))),
-            None => self.again = Some(Signal::Question(question, answer)),
+    pub fn take_up(
+        desk: &Arc<Desk>,
+        client: Client,
+        token: &str,
+        request: Digest,
+        given: Option<Answer>,
+    ) -> Result<Self, ErrorData> {
+        let found = desk.take_suspended(token, |call| call.running.request == Some(request));
+        let Suspended { running, question, answer } = found.ok_or_else(used_up)?;
+        let mut exchange = Self { running: Some(running), ..Self::new(desk, client) };
+        match given {
+            Some(given) => _ = answer.send(given),
+            None => exchange.again = Some(Signal::Question(question, answer)),
         }
-        self.running = Some(running);
-        Ok(())
+        Ok(exchange)
     }
 
     /// Nothing is lost if this future is dropped.
@@ -209,6 +219,7 @@ impl Exchange {
             return Some(Step::Ask(form.into(), answer));
         }
         let token = self.desk.suspend(Suspended { running: self.running.take()?, question, answer });
+        self.token = Some(token.clone());
         let requests = [(CONFIRM.into(), InputRequest::Elicitation(ElicitRequest::new(form)))];
         Some(Step::End(Ok(InputRequiredResult::new(Some(requests.into()), Some(token)).into())))
     }
@@ -230,6 +241,15 @@ impl Exchange {
     }
 }
 
-fn digest(call: &Call) -> Digest {
+/// What a client that has come back says to its question.
+pub fn answer_in(responses: Option<&InputResponses>) -> Option<Answer> {
+    serde_json::from_value(responses?.get(CONFIRM)?.clone()).ok().map(|reply| shapes::answer(&reply))
+}
+
+pub fn used_up() -> ErrorData {
+    ErrorData::invalid_params("`requestState` is used up, expired or for another call", None)
+}
+
+pub fn digest(call: &Call) -> Digest {
     Digest::of_parts(&[call.caller.as_bytes(), call.tool.as_bytes(), &Digest::of_json(&call.arguments).0])
 }

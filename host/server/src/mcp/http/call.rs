@@ -11,15 +11,16 @@ use rmcp::model::{ElicitRequest, JsonRpcMessage, RequestId, ServerJsonRpcMessage
 use toolcell_core::{Answer, Toolbox};
 
 use super::message::{self, Params, Refusal};
+use super::relay::{Place, Relay};
 use super::sessions::Session;
-use super::{agents, headers};
+use super::{agents, headers, shared};
 use crate::events;
 use crate::http::{App, Caller};
-use crate::mcp::exchange::{Client, Exchange, Request, Step};
+use crate::mcp::exchange::{self, Client, Exchange, Request, Step};
 use crate::mcp::shapes;
 
 /// A call that is silent for this long becomes a stream, whose comments keep proxies from giving up on it.
-const QUIET: Duration = Duration::from_secs(15);
+pub const QUIET: Duration = Duration::from_secs(15);
 
 /// Who sent a request, and in which way.
 pub struct Sender<'a> {
@@ -39,6 +40,7 @@ struct Attended {
     session: Option<Arc<Session>>,
     /// The questions that the client was sent.
     asked: Vec<i64>,
+    relay: Option<Box<Relay>>,
 }
 
 pub async fn call(sender: Sender<'_>, id: RequestId, params: Params) -> Result<Response, Refusal> {
@@ -66,25 +68,42 @@ pub async fn call(sender: Sender<'_>, id: RequestId, params: Params) -> Result<R
         progress: meta.get_progress_token().filter(|_| streams),
         log_level: log_level.filter(|_| streams),
     };
+    let (store, mut state) = (host.gate().store(), params.request_state);
+    let mut relay = (store.is_shared() && (state.is_some() || is_stateless && client.can_elicit)).then(|| {
+        let key = meta.get(exchange::KEY).and_then(|key| key.as_str()).map(Into::into);
+        Box::new(Relay::new(app, store, &call, key))
+    });
+    if let Some(relay) = &mut relay
+        && let Some(token) = state.take()
+    {
+        let answer = exchange::answer_in(params.input_responses.as_ref());
+        let place = relay.find(&token, &id, answer, agent.is_none()).boxed().await?;
+        match place {
+            Place::Here => state = Some(token),
+            Place::There(awaited) => return Ok(Relay::clone(relay).respond(token, id, awaited, streams).boxed().await),
+            Place::Again => {}
+        }
+    }
     // A suspended call has its place already. One that has stopped waiting holds it until it is swept away.
     let admit = || app.admit_call(caller).or_else(|_| (hub.desk.sweep(), app.admit_call(caller)).1);
-    let place = match params.request_state.is_none().then(admit).transpose() {
+    let place = match state.is_none().then(admit).transpose() {
         Ok(place) => place,
         Err(overload) => return Ok(overload.into_response()),
     };
     let entry;
     (entry, call.cancel) = session.as_ref().map(|session| session.begin_call(id.clone())).unzip();
-    let request = Request { call, meta: &meta, state: params.request_state, responses: params.input_responses };
-    let exchange = Exchange::open(&hub.desk, client, request, |call| {
+    let request = Request { call, meta: &meta, state, responses: params.input_responses };
+    let exchange = Exchange::open(&hub.desk, client, request, |mut call| {
+        relay.iter().for_each(|relay| relay.carry(&mut call));
         let run = agent.map(|name| (app.clone(), caller.clone(), name));
-        async move {
+        let work = async move {
             let _held = (entry, place);
             match run {
                 Some((app, caller, name)) => agents::call(app, caller, name, call).boxed().await,
                 None => host.call(call).await,
             }
-        }
-        .boxed()
+        };
+        shared::watched(session.as_ref(), work.boxed())
     });
 
     let mut attended = Attended {
@@ -94,17 +113,20 @@ pub async fn call(sender: Sender<'_>, id: RequestId, params: Params) -> Result<R
         is_stateless,
         session,
         asked: vec![],
+        relay,
     };
-    let first = match streams {
+    let mut first = match streams {
         true => tokio::time::timeout(QUIET, attended.next()).await.ok(),
         false => Some(attended.next().await),
     };
-    if let Some(last) = first.as_ref().filter(|message| is_last(message)) {
+    if let Some(last) = first.as_mut().filter(|message| is_last(message)) {
+        attended.offer(last).await;
         return Ok(axum::Json(last).into_response());
     }
     let rest = stream::unfold(Some(attended), async |attended| {
         let mut attended = attended?;
-        let message = attended.next().await;
+        let mut message = attended.next().await;
+        attended.offer(&mut message).await;
         let attended = (!is_last(&message)).then_some(attended);
         Some((message, attended))
     });
@@ -116,6 +138,15 @@ fn is_last(message: &ServerJsonRpcMessage) -> bool {
 }
 
 impl Attended {
+    /// Before the client hears that its call is suspended, the other replicas must be able to take its answer.
+    async fn offer(&mut self, reply: &mut ServerJsonRpcMessage) {
+        if let Some((relay, token)) = self.relay.as_ref().zip(self.exchange.token.take())
+            && let Err(error) = relay.offer(token).boxed().await
+        {
+            *reply = JsonRpcMessage::error(message::internal(error), Some(self.id.clone()));
+        }
+    }
+
     async fn next(&mut self) -> ServerJsonRpcMessage {
         loop {
             match self.exchange.next().await {
@@ -137,7 +168,7 @@ impl Attended {
 impl Drop for Attended {
     fn drop(&mut self) {
         let Some(session) = &self.session else { return };
-        self.asked.iter().for_each(|question| session.answer(*question, Answer::Nobody));
+        self.asked.iter().for_each(|question| _ = session.answer(*question, Answer::Nobody));
         if let Some(call) = self.exchange.abandon() {
             self.app.detach(call);
         }

@@ -53,6 +53,17 @@ impl Refusal {
     }
 }
 
+/// The store has failed.
+impl From<toolcell_core::Error> for Refusal {
+    fn from(error: toolcell_core::Error) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, internal(error))
+    }
+}
+
+pub fn internal(error: toolcell_core::Error) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
+}
+
 impl Message {
     pub fn read(body: &[u8]) -> Result<Self, Box<Response>> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();

@@ -6,7 +6,9 @@ mod agents;
 mod call;
 mod headers;
 mod message;
+mod relay;
 mod sessions;
+mod shared;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -29,6 +31,7 @@ use utoipa_axum::routes;
 use self::call::Sender;
 use self::message::{Message, Params, Refusal};
 use self::sessions::{Session, Sessions};
+use self::shared::Signal;
 use super::desk::Desk;
 use super::shapes;
 use crate::events;
@@ -46,12 +49,17 @@ impl Hub {
     pub fn new(stopping: CancellationToken) -> Self {
         Self { desk: Desk::new(stopping), sessions: Mutex::default() }
     }
+}
 
-    /// The session that a request names. A request may name none, and then it cannot be asked or cancelled.
-    fn session(&self, caller: &Caller, headers: &HeaderMap) -> Result<Option<Arc<Session>>, Refusal> {
-        let find = |id| self.sessions.lock().find(caller.id(), id, Instant::now()).ok_or_else(no_session);
-        headers::single(headers, headers::SESSION)?.map(find).transpose()
-    }
+/// The session that a request names. A request may name none, and then it cannot be asked or cancelled.
+async fn session(app: &App, caller: &Caller, headers: &HeaderMap) -> Result<Option<Arc<Session>>, Refusal> {
+    let Some(id) = headers::single(headers, headers::SESSION)? else { return Ok(None) };
+    let (gate, here) = (app.gate(), &app.mcp().sessions);
+    let found = match gate.store().is_shared() {
+        true => Box::pin(shared::find(gate.store(), here, caller.id(), id)).await?,
+        false => here.lock().find(caller.id(), id, Instant::now()),
+    };
+    found.map(Some).ok_or_else(no_session)
 }
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -74,19 +82,22 @@ async fn post(State(app): State<App>, caller: Caller, headers: HeaderMap, body: 
         let answer = request(&app, &caller, &headers, id.clone(), method, params).await;
         return answer.unwrap_or_else(|refusal| refusal.answer(Some(id.clone())));
     }
-    match (app.mcp().session(&caller, &headers), id, method.as_deref()) {
-        (Err(refusal), ..) => return refusal.answer(None),
-        (_, None, None) => return Refusal::bad(ErrorData::invalid_request("`method` is missing", None)).answer(None),
-        (Ok(Some(session)), None, Some("notifications/cancelled")) => {
-            params.request_id.iter().for_each(|id| session.cancel(id));
-        }
-        (Ok(Some(session)), Some(RequestId::Number(id)), _) => {
+    let signal = match (id, method.as_deref()) {
+        (None, None) => return Refusal::bad(ErrorData::invalid_request("`method` is missing", None)).answer(None),
+        (None, Some("notifications/cancelled")) => params.request_id.map(Signal::Cancel),
+        (Some(RequestId::Number(id)), _) => {
             let reply = result.and_then(|result| serde_json::from_value(result).ok());
-            session.answer(id, reply.as_ref().map_or(Answer::Nobody, shapes::answer));
+            Some(Signal::Answer(id, reply.as_ref().map_or(Answer::Nobody, shapes::answer)))
         }
-        _ => {}
-    }
-    StatusCode::ACCEPTED.into_response()
+        _ => None,
+    };
+    let taken = Box::pin(async {
+        if let Some((session, signal)) = session(&app, &caller, &headers).await?.zip(signal) {
+            session.signal(signal).await?;
+        }
+        Ok::<_, Refusal>(())
+    });
+    taken.await.map_or_else(|refusal| refusal.answer(None), |()| StatusCode::ACCEPTED.into_response())
 }
 
 async fn request(
@@ -99,7 +110,7 @@ async fn request(
 ) -> Result<Response, Refusal> {
     let hub = app.mcp();
     let is_stateless = headers::is_stateless(headers, method, params.meta.get_or_insert_default())?;
-    let session = if is_stateless || method == "initialize" { None } else { hub.session(caller, headers)? };
+    let session = if is_stateless || method == "initialize" { None } else { session(app, caller, headers).await? };
     let result = match (method, is_stateless) {
         ("tools/call", _) => {
             return call::call(Sender { app, caller, headers, is_stateless, session }, id, params).await;
@@ -114,12 +125,14 @@ async fn request(
             ServerResult::DiscoverResult(DiscoverResult::from_server_info(versions, shapes::server()))
         }
         ("subscriptions/listen", true) => return listen(app, id, params),
-        ("initialize", false) => return initialize(hub, caller, id, params),
+        ("initialize", false) => return Box::pin(initialize(app, caller, id, params)).await,
         ("ping", false) => ServerResult::empty(()),
         ("logging/setLevel", false) => {
             let level = serde_json::from_value(params.level.unwrap_or_default());
             let level = level.map_err(|cause| failed(ErrorData::invalid_params(format!("`level`: {cause}"), None)))?;
-            session.iter().for_each(|session| *session.log_level.lock() = level);
+            if let Some(session) = session {
+                Box::pin(session.signal(Signal::Level(level))).await?;
+            }
             ServerResult::empty(())
         }
         _ => {
@@ -132,7 +145,7 @@ async fn request(
     Ok(axum::Json(message::reply(id, is_stateless, Ok(result))).into_response())
 }
 
-fn initialize(hub: &Hub, caller: &Caller, id: RequestId, params: Params) -> Result<Response, Refusal> {
+async fn initialize(app: &App, caller: &Caller, id: RequestId, params: Params) -> Result<Response, Refusal> {
     let missing = || failed(ErrorData::invalid_params("`protocolVersion` is missing", None));
     let (wanted, mut server) = (params.protocol_version.ok_or_else(missing)?, shapes::server());
     let known = ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == wanted);
@@ -140,7 +153,12 @@ fn initialize(hub: &Hub, caller: &Caller, id: RequestId, params: Params) -> Resu
     server.protocol_version = known.cloned().unwrap_or(ProtocolVersion::V_2025_11_25);
     let capabilities = params.capabilities.and_then(|capabilities| serde_json::from_value(capabilities).ok());
     let can_elicit = capabilities.as_ref().is_some_and(shapes::can_elicit);
-    let session = hub.sessions.lock().begin(caller.id(), can_elicit, Instant::now()).ok_or_else(|| {
+    let gate = app.gate();
+    let session = match gate.store().is_shared() {
+        true => Some(shared::begin(gate.store(), caller.id(), can_elicit).await?),
+        false => app.mcp().sessions.lock().begin(caller.id(), can_elicit, Instant::now()),
+    };
+    let session = session.ok_or_else(|| {
         Refusal(StatusCode::SERVICE_UNAVAILABLE, ErrorData::internal_error("too many sessions are open", None))
     })?;
     let hello = message::reply(id, false, Ok(ServerResult::InitializeResult(server)));
@@ -167,17 +185,19 @@ fn listen(app: &App, id: RequestId, params: Params) -> Result<Response, Refusal>
     (status = 405, description = "The request names no session"),
 ))]
 async fn get(State(app): State<App>, caller: Caller, headers: HeaderMap) -> Response {
-    let session = match app.mcp().session(&caller, &headers) {
+    let session = match session(&app, &caller, &headers).await {
         Ok(Some(session)) => session,
         Ok(None) => return only_post(),
         Err(refusal) => return refusal.answer(None),
     };
+    if let Err(error) = session.signal(Signal::Listen).await {
+        return Refusal::from(error).answer(None);
+    }
     let ended = app.stopping().child_token();
     session.begin_stream(ended.clone());
-    events::respond(changes(&app, ended).map(move |()| {
-        let _kept_alive = &session;
-        events::data(&notification(LIST_CHANGED, json!({})))
-    }))
+    // The watch also keeps the session alive.
+    let changes = changes(&app, ended).take_until(session.watch(shared::STREAM_POLL));
+    events::respond(changes.map(|()| events::data(&notification(LIST_CHANGED, json!({})))))
 }
 
 /// End a session, and cancel its calls.
@@ -186,10 +206,16 @@ async fn get(State(app): State<App>, caller: Caller, headers: HeaderMap) -> Resp
     (status = 404, description = "The caller has no such session"),
 ))]
 async fn delete(State(app): State<App>, caller: Caller, headers: HeaderMap) -> Response {
-    match headers::single(&headers, headers::SESSION) {
-        Ok(None) => only_post(),
-        Ok(Some(id)) if app.mcp().sessions.lock().end(caller.id(), id) => StatusCode::OK.into_response(),
-        _ => no_session().answer(None),
+    let (gate, id) = match headers::single(&headers, headers::SESSION) {
+        Ok(None) => return only_post(),
+        Ok(Some(id)) => (app.gate(), id),
+        Err(_) => return no_session().answer(None),
+    };
+    let was_here = app.mcp().sessions.lock().end(caller.id(), id);
+    match if gate.store().is_shared() { shared::end(gate.store(), caller.id(), id).await } else { Ok(was_here) } {
+        Ok(true) => StatusCode::OK.into_response(),
+        Ok(false) => no_session().answer(None),
+        Err(error) => Refusal::from(error).answer(None),
     }
 }
 

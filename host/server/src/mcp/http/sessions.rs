@@ -10,8 +10,10 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use toolcell_core::{Answer, Cancel};
 
+use super::shared::Shared;
+
 /// A session with no request and no open stream for this long is over.
-const IDLE: Duration = Duration::from_secs(60 * 60);
+pub const IDLE: Duration = Duration::from_secs(60 * 60);
 /// Few clients end their sessions, so a caller's next one takes the place of their least recently used.
 const MAX_PER_CALLER: usize = 2048;
 const MAX_SESSIONS: usize = 65_536;
@@ -20,6 +22,7 @@ const SWEEP: Duration = Duration::from_secs(60);
 pub struct Session {
     pub can_elicit: bool,
     pub log_level: Mutex<LoggingLevel>,
+    pub shared: Option<Shared>,
     traffic: Mutex<Traffic>,
 }
 
@@ -44,6 +47,17 @@ impl Drop for Entry {
 }
 
 impl Session {
+    pub fn new(can_elicit: bool, log_level: LoggingLevel, shared: Option<Shared>) -> Self {
+        // Replicas number their questions apart, within what any JSON reader holds exactly.
+        let serial = shared.as_ref().map_or(0, |_| (u64::from_le_bytes(toolcell_store::random()) >> 12).cast_signed());
+        Self {
+            can_elicit,
+            log_level: log_level.into(),
+            shared,
+            traffic: Traffic { serial, ..Traffic::default() }.into(),
+        }
+    }
+
     pub fn begin_call(self: &Arc<Self>, id: RequestId) -> (Entry, Cancel) {
         let ((sender, cancelled), mut traffic) = (oneshot::channel(), self.traffic.lock());
         traffic.serial += 1;
@@ -52,8 +66,9 @@ impl Session {
         (Entry(self.clone(), serial), Box::pin(async move { drop(cancelled.await) }))
     }
 
-    pub fn cancel(&self, id: &RequestId) {
-        self.traffic.lock().calls.retain(|_, (own, _)| own != id);
+    /// Whether there was such a call.
+    pub fn cancel(&self, id: &RequestId) -> bool {
+        self.traffic.lock().calls.extract_if(|_, (own, _)| own == id).count() > 0
     }
 
     /// Returns the id under which the client is asked.
@@ -66,11 +81,9 @@ impl Session {
         serial
     }
 
-    /// Only the first answer counts.
-    pub fn answer(&self, question: i64, answer: Answer) {
-        if let Some(sender) = self.traffic.lock().questions.remove(&question) {
-            let _ = sender.send(answer);
-        }
+    /// Whether the question was open. Only the first answer counts.
+    pub fn answer(&self, question: i64, answer: Answer) -> bool {
+        self.traffic.lock().questions.remove(&question).map(|sender| sender.send(answer)).is_some()
     }
 
     /// A notification goes out on one stream only, so a new stream ends the one before.
@@ -78,7 +91,11 @@ impl Session {
         self.traffic.lock().stream.replace(ended).inspect(CancellationToken::cancel);
     }
 
-    fn end(&self) {
+    pub fn end_stream(&self) {
+        self.traffic.lock().stream.take().inspect(CancellationToken::cancel);
+    }
+
+    pub fn end(&self) {
         let mut traffic = self.traffic.lock();
         traffic.calls.clear();
         traffic.questions.clear();
@@ -117,6 +134,12 @@ pub struct Sessions {
 impl Sessions {
     /// The id of a new session, or `None` if there is no room.
     pub fn begin(&mut self, caller: &str, can_elicit: bool, now: Instant) -> Option<String> {
+        let id = crate::mcp::new_token();
+        self.keep(caller, &id, Session::new(can_elicit, LoggingLevel::Info, None), now).map(|_| id)
+    }
+
+    /// `None` if there is no room.
+    pub fn keep(&mut self, caller: &str, id: &str, session: Session, now: Instant) -> Option<Arc<Session>> {
         if self.swept.is_none_or(|swept| now.saturating_duration_since(swept) > SWEEP) {
             self.by_caller.retain(|_, own| {
                 own.retain(|_, kept| kept.is_live(now));
@@ -131,10 +154,9 @@ impl Sessions {
         } else {
             self.count += 1;
         }
-        let session = Session { can_elicit, log_level: LoggingLevel::Info.into(), traffic: Mutex::default() };
-        let id = crate::mcp::new_token();
-        own.insert(id.clone(), Kept { session: Arc::new(session), used: now });
-        Some(id)
+        let session = Arc::new(session);
+        own.insert(id.into(), Kept { session: session.clone(), used: now });
+        Some(session)
     }
 
     pub fn find(&mut self, caller: &str, id: &str, now: Instant) -> Option<Arc<Session>> {
