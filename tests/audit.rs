@@ -53,7 +53,7 @@ fn any_edit_breaks_the_chain_at_that_record() {
     ] {
         let project = Project::probe("");
         (0..3).for_each(|n| _ = project.call("probe_echo", json!({"text": n.to_string()}), &[]).ok());
-        project.database().execute_batch(edit).unwrap();
+        project.sql(edit);
         assert_has(project.run(&["audit", "verify"]).fails("tampered"), "record 2");
     }
 }

@@ -165,7 +165,7 @@ fn undo_restores_contents_and_modes_and_names_what_it_cannot() {
     assert_eq!(contents(&project), untouched());
 
     // Once its undo data is gone, the call must not pass for one that changed no file.
-    project.database().execute_batch("DELETE FROM commits; UPDATE requests SET time = 0").unwrap();
+    project.sql("DELETE FROM commits; UPDATE requests SET time = 0");
     project.run(&["undo", id]).fails("not_found");
 }
 

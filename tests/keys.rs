@@ -240,11 +240,11 @@ fn the_response_to_a_failed_call_is_collected_and_its_request_still_not_repeated
     let project = Project::probe(&server.grant());
     let call = || project.steps(&[&["http", "POST", &server.at("/"), ""], &["trap"]], KEY).fails("trap");
     call();
-    project.database().execute("UPDATE requests SET time = 0", []).unwrap();
+    project.sql("UPDATE requests SET time = 0");
     assert_eq!(project.run(&["gc"]).ok()["requests"], 1);
-    let kept = project.database().query_row("SELECT count(body) FROM requests", [], |row| row.get::<_, i64>(0));
+    let kept = project.count("requests WHERE body IS NOT NULL");
     call();
-    assert_eq!((kept.unwrap(), server.seen().len()), (0, 1));
+    assert_eq!((kept, server.seen().len()), (0, 1));
 }
 
 #[test]

@@ -99,9 +99,7 @@ fn a_secret_reaches_its_destination_and_nothing_else() {
         (&format!("Bearer {TOKEN}"), None)
     );
     assert_eq!(seen[2].path, format!("/query?key={TOKEN}"));
-    let files =
-        ["toolcell.db", "toolcell.db-wal"].map(|name| std::fs::read(project.home.join(name)).unwrap_or_default());
-    let stored = String::from_utf8_lossy(&files.concat()).into_owned();
+    let stored = project.stored();
     assert_has(&stored, "/query");
     for text in [&reply.stdout, &reply.stderr, &stored] {
         assert!(!text.contains("0123456789") && !text.contains("9876543210"));
@@ -145,7 +143,6 @@ fn the_audit_chain_holds_no_query() {
     for flag in ["--dry-run", "--yes"] {
         assert_eq!(project.steps(steps, &[flag]).ok()["effects"][0]["url"], allowed);
     }
-    let chain: String =
-        project.database().query_row("SELECT group_concat(entry) FROM audit", [], |row| row.get(0)).unwrap();
+    let chain = project.sql("SELECT entry FROM audit");
     assert!(chain.contains("/pay") && chain.contains("/other") && !chain.contains("private"), "{chain}");
 }

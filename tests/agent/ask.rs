@@ -154,8 +154,7 @@ fn a_run_shows_its_exact_requests_and_no_secret() {
     assert_eq!(rebuilt, model.seen().into_iter().map(|request| request.body).collect::<Vec<_>>());
     let events = project.get("events.jsonl").unwrap();
     assert_eq!(events.lines().map(|line| line.parse::<Value>().unwrap()).collect::<Value>(), shown.json["events"]);
-    let stored = "SELECT group_concat(event) FROM run_events";
-    let stored: String = project.database().query_row(stored, [], |row| row.get(0)).unwrap();
+    let stored = project.sql("SELECT event FROM run_events");
     for text in [&rebuilt.concat(), &events, &stored] {
         assert!(text.contains("[redacted]") && !text.contains(key) && !text.contains(secret), "{text}");
     }

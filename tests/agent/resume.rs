@@ -31,15 +31,11 @@ fn a_crash_at_any_step_repeats_no_effect_and_no_stored_reply() {
             return assert!(lost_replies > 0);
         }
 
-        let count = |from: &str| {
-            let select = format!("SELECT COUNT(*) FROM {from}");
-            project.database().query_row(&select, [], |row| row.get::<_, u32>(0)).unwrap() as usize
-        };
-        let (stored, paid) = (count("run_events WHERE event ->> 'type' = 'replied'"), model.seen().len());
+        let (stored, paid) = (project.count("run_events WHERE event ->> 'type' = 'replied'"), model.seen().len());
         // A reply is lost only between its arrival and its write, before any call of it begins. How many steps
         // lead up to that varies, since the two reads race.
         if paid > stored {
-            let calls = count("(SELECT DISTINCT entry ->> 'call_id' FROM audit)");
+            let calls = project.count("(SELECT DISTINCT entry ->> 'call_id' FROM audit) AS calls");
             assert_eq!((paid - stored, calls), (1, [0, 3, 4][stored]), "step {step}");
             lost_replies += 1;
         }
@@ -59,8 +55,7 @@ fn a_crash_at_any_step_repeats_no_effect_and_no_stored_reply() {
         assert!(result["calls"].as_array().unwrap().iter().all(|call| call["ok"] == true), "step {step}: {result}");
         assert_eq!((api.count("POST"), project.get("data/tally").unwrap().as_str()), (1, "+1 end"), "step {step}");
         assert_eq!(model.seen().len() - paid, 3 - stored, "step {step}");
-        let turns: u32 = project.database().query_row("SELECT SUM(turn) FROM runs", [], |row| row.get(0)).unwrap();
-        assert_eq!(turns, 1, "step {step}");
+        assert_eq!(project.sql("SELECT SUM(turn) FROM runs"), "1", "step {step}");
     }
 }
 

@@ -72,7 +72,7 @@ fn a_kept_head_shows_a_truncated_or_rebuilt_chain() {
     echo();
     heads.iter().for_each(|head| assert_eq!(project.run(&["audit", "verify", "--head", head]).ok()["records"], 5));
 
-    project.database().execute_batch("DELETE FROM audit WHERE seq > 3").unwrap();
+    project.sql("DELETE FROM audit WHERE seq > 3");
     for word in ["truncated", "rebuilt"] {
         project.run(&["audit", "verify"]).ok();
         heads

@@ -93,9 +93,7 @@ fn a_callers_token_reaches_its_destination_and_nothing_else() {
     let sent: Vec<_> =
         api.seen().iter().map(|request| request.headers.get("key").cloned().unwrap_or_default()).collect();
     assert_eq!(sent, ["canary-first", "canary-second", ""]);
-    for file in ["toolcell.db", "toolcell.db-wal"] {
-        assert!(!String::from_utf8_lossy(&std::fs::read(project.home.join(file)).unwrap()).contains("canary"));
-    }
+    assert!(project.stored().contains("probe_run") && !project.stored().contains("canary"));
     assert!(!served.log().contains("canary"));
 }
 

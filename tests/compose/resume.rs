@@ -39,8 +39,7 @@ fn a_crash_at_any_step_of_a_tree_repeats_no_effect_and_no_stored_reply() {
             assert_eq!(first.ok()["output"], "r\n\ndone");
             return assert!(step > 50, "only {step} steps");
         }
-        let stored = "SELECT COUNT(*) FROM run_events WHERE event ->> 'type' IN ('replied', 'consulted')";
-        let stored = project.database().query_row(stored, [], |row| row.get::<_, u32>(0)).unwrap() as usize;
+        let stored = project.count("run_events WHERE event ->> 'type' IN ('replied', 'consulted')");
         // A request of the dead process may still be on its way, so the resume gets another model name.
         let mut last = project.run(&["resume", "r", "--yes", "--model", "mock/later"]);
         if last.json["error"]["code"] == "not_found" {

@@ -1,7 +1,9 @@
 //! Several replicas on real servers.
 
+mod races;
 mod replicas;
 mod store;
+mod suite;
 
 use crate::support::Project;
 use crate::support::postgres::Postgres;

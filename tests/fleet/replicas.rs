@@ -13,11 +13,11 @@ use crate::agent::{agent, says, steps};
 use crate::support::postgres::Postgres;
 use crate::support::serve::{Answer, Client, Served};
 use crate::support::server::{Response, Server};
-use crate::support::{Project, assert_has, until};
+use crate::support::{Project, Reply, assert_has, until};
 
-const APPROVED: &str = "[policy]\napprove = ['*']";
+pub const APPROVED: &str = "[policy]\napprove = ['*']";
 
-fn two(postgres: &Postgres, probe: &str, store: &str) -> ([Project; 2], [Served; 2]) {
+pub fn two(postgres: &Postgres, probe: &str, store: &str) -> ([Project; 2], [Served; 2]) {
     let projects = [(); 2].map(|()| replica(postgres, probe, store));
     let servers = projects.each_ref().map(Served::start);
     (projects, servers)
@@ -184,4 +184,53 @@ fn a_question_is_answered_and_a_stream_goes_on_at_another_replica() {
     assert!(rest.iter().all(|event| event.name != "started"));
     assert_eq!(rest.last().unwrap().data["output"], "paid");
     assert_eq!(payments(&bank), [("call".into(), 1), ("run".into(), 1)].into());
+}
+
+/// Closes the connection of each lease, as PostgreSQL does after a stall.
+fn end_leases(postgres: &Postgres) {
+    let holders = "FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ExclusiveLock'";
+    assert_has(postgres.psql("postgres", &format!("SELECT pg_terminate_backend(pid, 60000) {holders}")), "t");
+}
+
+#[test]
+fn a_call_with_no_key_sends_nothing_more_once_its_lease_is_lost() {
+    let (postgres, bank, go_on) = (Postgres::unsynced(), Server::counting(), Arc::new(AtomicBool::new(false)));
+    let slow = {
+        let go_on = go_on.clone();
+        Server::start(move |_| (until(|| go_on.load(Ordering::SeqCst)), Response::ok("")).1)
+    };
+    let project = replica(&postgres, &format!("http = ['* {}/**', '* {}/**']\n{APPROVED}", bank.url, slow.url), "");
+    let post = ["http", "POST", &bank.at("/"), ""];
+    let call = project.start_steps(&[&post, &["http", "GET", &slow.at("/"), ""], &post], &[]);
+    until(|| slow.count("GET") == 1);
+    end_leases(&postgres);
+    go_on.store(true, Ordering::SeqCst);
+    assert_has(Reply::of(call).fails("storage"), "lost its lease");
+    assert_eq!(bank.count("POST"), 1);
+}
+
+#[test]
+fn a_run_that_was_cancelled_while_its_replica_stalled_starts_no_call() {
+    let (postgres, bank) = (Postgres::unsynced(), Server::counting());
+    let model = crate::agent::model(&[steps(&[&["http", "POST", &bank.at("/"), ""]])]);
+    let (_projects, [stalled, other]) =
+        two(&postgres, &format!("{}{APPROVED}\n{}", bank.grant(), agent(&model.url, "")), "");
+    // The call is held where its reply is journaled and it has no lock of its own yet.
+    postgres.psql(
+        "postgres",
+        "CREATE SEQUENCE tries;
+         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM nextval(''tries''); RETURN NULL; END';
+         CREATE TRIGGER busy BEFORE INSERT ON toolcell.locks FOR EACH ROW WHEN (NEW.name LIKE 'key %') EXECUTE FUNCTION refuse()",
+    );
+    scope(|threads| {
+        let run = threads.spawn(|| stalled.post("/v1/runs", json!({"prompt": "pay", "run_id": "r"})));
+        until(|| postgres.psql("postgres", "SELECT is_called FROM tries") == "t");
+        stalled.signal(Signal::STOP);
+        end_leases(&postgres);
+        assert_eq!(other.post("/v1/runs/r/cancel", json!({})).json["status"], "cancelled");
+        postgres.psql("postgres", "DROP TRIGGER busy ON toolcell.locks");
+        stalled.signal(Signal::CONT);
+        assert_has(run.join().unwrap().body, "lost its lease");
+    });
+    assert_eq!((bank.count("POST"), &other.get("/v1/runs/r").json["status"]), (0, &json!("cancelled")));
 }

@@ -152,3 +152,48 @@ fn a_commit_that_another_machine_left_open_is_doubt_here_and_is_ended_there() {
     }
     assert!(doubts > 0);
 }
+
+#[test]
+fn a_dump_restores_to_a_store_that_verifies_and_knows_its_keys() {
+    let (postgres, server) = (Postgres::unsynced(), Server::counting());
+    let project = replica(&postgres, &server.grant(), "");
+    let pay =
+        |project: &Project, key| project.steps(&[&["http", "POST", &server.at("/"), ""]], &["--key", key, "--yes"]);
+    project.run(&["memory", "remember", "the launch is on Tuesday"]).ok();
+    let head = project.run(&["audit", "head"]);
+    // Its records are still in the inbox.
+    pay(&project, "before").ok();
+    let run = |program: &str, args: &[&str]| {
+        let output = service(program).args(args).current_dir(&project.root).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    run("pg_dump", &["-Fc", "--schema", "toolcell", "-f", "toolcell.dump", &postgres.url("postgres")]);
+    pay(&project, "after").ok();
+    postgres.psql("postgres", "CREATE DATABASE restored");
+    run("pg_restore", &["--single-transaction", "--no-owner", "-d", &postgres.url("restored"), "toolcell.dump"]);
+
+    let restored = Project::probe(&server.grant()).with_env("TOOLCELL_STORE", &postgres.url("restored"));
+    assert_eq!(restored.run(&["audit", "verify", "--head", head.field("head")]).ok()["records"], 3);
+    assert_eq!(["before", "after"].map(|key| pay(&restored, key).ok()["replayed"] == true), [true, false]);
+    assert_has(restored.run(&["memory", "recall", "launch"]).ok(), "Tuesday");
+    restored.run(&["audit", "verify"]).ok();
+}
+
+#[test]
+fn a_collection_leaves_the_undo_data_of_another_store_on_the_machine() {
+    let postgres = Postgres::unsynced();
+    let local = Project::probe("write = ['data']");
+    let shared = ["a", "b"].map(|schema| {
+        let url = format!("{}?schema={schema}", postgres.url("postgres"));
+        let mut project = Project::probe("write = ['data']").with_env("TOOLCELL_STORE", &url);
+        project.home.clone_from(&local.home);
+        project
+    });
+    let all = [&local, &shared[0], &shared[1]];
+    let saved = all.map(|project| project.steps(&[&["write", "data/a", "x"]], &[]));
+    all.iter().for_each(|project| _ = project.run(&["gc"]).ok());
+    for (project, saved) in all.iter().zip(&saved) {
+        project.run(&["undo", saved.field("call_id")]).ok();
+        assert_eq!(project.get("data/a"), None);
+    }
+}

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::support::server::{Response, Server};
 use crate::support::{Project, Reply, repository};
 
-const TOOL: &str = "[tools.memory]\nsource = 'builtin:memory'\nmemories = ['default']\n";
+pub const TOOL: &str = "[tools.memory]\nsource = 'builtin:memory'\nmemories = ['default']\n";
 
 /// With the section `keeper`, followed by `rest`.
 fn keeper(rest: &str) -> Project {

@@ -23,8 +23,9 @@ fn a_purge_leaves_no_byte_in_the_state_folder_and_the_chain_verifies() {
     // An open connection keeps the log from being deleted, as a running server does.
     remember(&project, "bystander", &[]);
     let database = project.database();
-    let count = |sql: &str| database.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
-    let vectors = "SELECT COUNT(*) FROM memory_derived WHERE name LIKE 'v1/%'";
+    database.execute_batch("SELECT 1 FROM audit WHERE 0").unwrap();
+    let count = |from: &str| project.count(from);
+    let vectors = "memory_derived WHERE name LIKE 'v1/%'";
     assert_eq!(count(vectors), 1);
 
     let store = |text: &str, key: &str| {
@@ -47,11 +48,12 @@ fn a_purge_leaves_no_byte_in_the_state_folder_and_the_chain_verifies() {
     let forgotten = memory(&project, &["forget", &id]);
 
     assert_eq!(memory(&project, &["forget", &id, "--purge", "--dry-run"]).ok()["purged"].as_array().unwrap().len(), 2);
-    assert_ne!(holding(&project.home, b"zebra"), Vec::<PathBuf>::new());
+    assert!(project.stored().contains("zebra"));
     assert_eq!(count(vectors), 73);
     memory(&project, &["forget", &id, "--purge"]).ok();
-    assert_eq!((count(vectors), count("SELECT COUNT(*) FROM memory_derived")), (71, 71));
+    assert_eq!((count(vectors), count("memory_derived")), (71, 71));
     assert_eq!(holding(&project.home, b"zebra"), Vec::<PathBuf>::new());
+    assert!(!project.stored().contains("zebra"));
 
     project.run(&["audit", "verify"]).ok();
     assert_eq!(memory(&project, &["rollback", forgotten.field("change_id")]).ok()["changes"], json!([]));

@@ -20,8 +20,7 @@ fn audit_verify_finds_memories_that_were_changed_behind_the_chain() {
     memory(&project, &["forget", &last]).ok();
     project.run(&["audit", "verify"]).ok();
 
-    let database = project.database();
-    database.execute_batch("CREATE TEMP TABLE kept AS SELECT * FROM memory_versions").unwrap();
+    project.sql("CREATE TABLE kept AS SELECT * FROM memory_versions");
     for tampering in [
         "UPDATE memory_versions SET body = replace(body, 'first', 'worst')",
         "UPDATE memory_versions SET body = replace(body, 'second', 'worst')",
@@ -33,9 +32,9 @@ fn audit_verify_finds_memories_that_were_changed_behind_the_chain() {
         "INSERT INTO memory_versions SELECT owner, (SELECT MAX(seq) + 1 FROM kept), 'planted', NULL, time, change, run_id,
              operation, namespace, slot, body FROM kept WHERE seq = 0",
     ] {
-        database.execute_batch(tampering).unwrap();
+        project.sql(tampering);
         project.run(&["audit", "verify"]).fails("tampered");
-        database.execute_batch("DELETE FROM memory_versions; INSERT INTO memory_versions SELECT * FROM kept").unwrap();
+        project.sql("DELETE FROM memory_versions; INSERT INTO memory_versions SELECT * FROM kept");
     }
     project.run(&["audit", "verify"]).ok();
 }

@@ -11,10 +11,10 @@ use crate::support::{Project, assert_has, until};
 
 /// A session of an older revision, whose client can ask its user.
 #[derive(Clone)]
-struct Session(Client, String);
+pub struct Session(Client, String);
 
 impl Session {
-    fn open(client: &Client, revision: &str) -> Self {
+    pub fn open(client: &Client, revision: &str) -> Self {
         let params = json!({"protocolVersion": revision, "capabilities": {"elicitation": {}}, "clientInfo": {"name": "t", "version": "1"}});
         let hello = client.post("/mcp", json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params}));
         assert_eq!(hello.at("/result/protocolVersion"), revision);
@@ -23,34 +23,34 @@ impl Session {
         session
     }
 
-    fn begin(&self, mut message: Value) -> std::net::TcpStream {
+    pub fn begin(&self, mut message: Value) -> std::net::TcpStream {
         message["jsonrpc"] = "2.0".into();
         self.0.begin("POST", "/mcp", &[("mcp-session-id", &self.1)], &message.to_string())
     }
 
-    fn send(&self, message: Value) -> Answer {
+    pub fn send(&self, message: Value) -> Answer {
         Stream::read(self.begin(message)).whole()
     }
 
-    fn bare(&self, method: &str) -> Stream {
+    pub fn bare(&self, method: &str) -> Stream {
         self.0.stream(method, "/mcp", &[("mcp-session-id", &self.1)], "")
     }
 
     /// The same session id in another caller's hands.
-    fn held_by(&self, client: &Client) -> Self {
+    pub fn held_by(&self, client: &Client) -> Self {
         Self(client.clone(), self.1.clone())
     }
 }
 
-fn call(params: Value) -> Value {
+pub fn call(params: Value) -> Value {
     json!({"id": 7, "method": "tools/call", "params": params})
 }
 
-fn probe(steps: &[&[&str]]) -> Value {
+pub fn probe(steps: &[&[&str]]) -> Value {
     json!({"name": "probe_run", "arguments": {"steps": steps}})
 }
 
-fn accepting(mut params: Value, asked: &Answer) -> Value {
+pub fn accepting(mut params: Value, asked: &Answer) -> Value {
     params["requestState"] = asked.at("/result/requestState").into();
     params["inputResponses"] = json!({"confirm": {"action": "accept", "content": {}}});
     params

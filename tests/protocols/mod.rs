@@ -9,6 +9,8 @@ mod guardrails;
 mod mcp;
 mod openai;
 mod remote;
+#[cfg(feature = "counterparts")]
+mod replicas;
 mod telemetry;
 
 use serde_json::{Value, json};

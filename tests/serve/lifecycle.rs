@@ -97,9 +97,9 @@ fn taking_a_key_away_does_not_wait_for_trust_and_stops_its_parked_run() {
 fn it_is_not_ready_while_its_store_cannot_be_read() {
     let project = Project::kit("");
     let served = Served::start(&project);
-    project.database().execute_batch("ALTER TABLE audit RENAME TO gone").unwrap();
+    project.sql("ALTER TABLE audit RENAME TO gone");
     served.anonymous().get("/readyz").fails(503, "storage");
-    project.database().execute_batch("ALTER TABLE gone RENAME TO audit").unwrap();
+    project.sql("ALTER TABLE gone RENAME TO audit");
     served.anonymous().get("/readyz").ok();
     assert_has(project.run(&["serve", "--listen", &format!("127.0.0.1:{}", served.port)]).fails("config"), "--listen");
 }

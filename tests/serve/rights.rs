@@ -79,7 +79,7 @@ fn one_callers_flood_of_questions_hides_nobody_elses() {
     let flood = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1100)
         INSERT INTO approvals SELECT id || i, randomblob(32), project, key, state, details, expires, caller, run_id
         FROM approvals, n";
-    project.database().execute_batch(flood).unwrap();
+    project.sql(flood);
     let b = as_user(&served, "b");
     let asked = b.post("/v1/tools/fs_write", write_note("new"));
     let callers = each(&served.get("/v1/approvals"), "approvals", "caller");

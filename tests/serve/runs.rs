@@ -229,7 +229,7 @@ fn a_dry_run_changes_nothing_even_when_resumed() {
     assert_eq!(served.post("/v1/runs", run).ok()["calls"][0]["effects"][0]["kind"], "modify");
     // As if the server had died just after the model asked for the call.
     let first_reply = "SELECT MIN(seq) FROM run_events WHERE event ->> 'type' = 'replied'";
-    project.database().execute(&format!("DELETE FROM run_events WHERE seq > ({first_reply})"), []).unwrap();
+    project.sql(&format!("DELETE FROM run_events WHERE seq > ({first_reply})"));
     assert_eq!(status(&served, "r"), "interrupted");
     assert_eq!(served.post("/v1/runs/r/resume", json!({"yes": true})).ok()["tool_calls"], 1);
     assert_eq!(project.get("data/note").unwrap(), "old");

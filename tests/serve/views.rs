@@ -144,7 +144,7 @@ fn the_record_is_the_callers_own_unless_they_audit_it() {
         assert_eq!(eye.get(&format!("/v1/audit?{bad}")).status, 400, "{bad}");
     }
     assert_eq!(eye.get("/v1/audit/verify").ok()["head"]["seq"], 2);
-    project.database().execute("UPDATE audit SET entry = replace(entry, 'alice', 'carol')", []).unwrap();
+    project.sql("UPDATE audit SET entry = replace(entry, 'alice', 'carol')");
     assert_has(eye.get("/v1/audit/verify").at("/problem/message"), "record 1");
 }
 

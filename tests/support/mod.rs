@@ -1,11 +1,11 @@
 //! A throwaway project, the real binary, and the servers and clients that tests put around it.
 
 pub mod mcp;
-#[cfg(feature = "counterparts")]
 #[allow(dead_code)]
 pub mod postgres;
 pub mod serve;
 pub mod server;
+pub mod store;
 pub mod terminal;
 
 use std::fs;
@@ -23,6 +23,7 @@ pub const CRASHED: i32 = 137;
 /// A folder with `probe.wasm`, `kit.wasm`, `values.wasm`, an empty `data`, and a state folder of its own.
 pub struct Project {
     temp: TempDir,
+    schema: Option<store::Schema>,
     pub root: PathBuf,
     pub home: PathBuf,
     pub env: Vec<(String, String)>,
@@ -30,9 +31,9 @@ pub struct Project {
 
 impl Project {
     pub fn new(config: &str) -> Self {
-        let temp = TempDir::new().unwrap();
+        let (temp, schema) = (TempDir::new().unwrap(), store::Schema::new());
         let base = temp.path().canonicalize().unwrap();
-        let project = Self { root: base.join("project"), home: base.join("state"), env: vec![], temp };
+        let project = Self { root: base.join("project"), home: base.join("state"), env: vec![], temp, schema };
         let compiled = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
         for folder in [&project.root.join("data"), &project.home, &compiled] {
             fs::create_dir_all(folder).unwrap();
@@ -77,6 +78,7 @@ impl Project {
         fs::read_to_string(self.root.join(path)).ok()
     }
 
+    /// The SQLite file. [`Self::sql`] works on either store.
     pub fn database(&self) -> rusqlite::Connection {
         rusqlite::Connection::open(self.home.join("toolcell.db")).unwrap()
     }
@@ -90,7 +92,8 @@ impl Project {
 
     /// Any command, set up as the binary is.
     pub fn around(&self, mut command: Command) -> Command {
-        command.current_dir(&self.root).env_clear().envs(self.env.iter().cloned());
+        let store = self.schema.iter().map(|schema| ("TOOLCELL_STORE", schema.url()));
+        command.current_dir(&self.root).env_clear().envs(store).envs(self.env.iter().cloned());
         command.env("HOME", self.temp.path().join("user")).env("TOOLCELL_HOME", &self.home);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -36,6 +36,14 @@ impl Postgres {
         postgres
     }
 
+    /// Quicker, for a test that does not crash it.
+    pub fn unsynced() -> Self {
+        let mut postgres = Self::init();
+        std::fs::write(postgres.data().join("postgresql.auto.conf"), "fsync = off\nautovacuum = off").unwrap();
+        postgres.boot();
+        postgres
+    }
+
     /// Not started yet, so that its files can be changed.
     pub fn init() -> Self {
         let postgres = Self { port: free_port(), folder: TempDir::new().unwrap(), server: None };

@@ -223,6 +223,12 @@ impl Stream {
         (&mut self.reader).take(size).read_to_end(&mut self.unread).is_ok_and(|read| read > 0)
     }
 
+    /// The JSON of the body, or of its last event if it has become a stream.
+    #[cfg(feature = "counterparts")]
+    pub fn last_json(self) -> Value {
+        if self.headers["content-type"] == "text/event-stream" { self.last().unwrap().data } else { self.whole().json }
+    }
+
     pub fn whole(mut self) -> Answer {
         while self.fill() {}
         let body = String::from_utf8_lossy(&self.unread).into_owned();
