@@ -17,6 +17,7 @@ mod console;
 mod data;
 mod deploy;
 mod distribution;
+mod engine;
 mod eval;
 mod faults;
 mod files;

@@ -4,6 +4,8 @@ mod races;
 mod replicas;
 mod store;
 mod suite;
+#[cfg(feature = "temporal")]
+mod temporal;
 
 use crate::support::Project;
 use crate::support::postgres::Postgres;

@@ -10,10 +10,11 @@ use toolcell_core::config::agent::AgentConfig;
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Approver, Code, Error, Identity, Part, Result, ToolInfo, Toolbox, crash_point};
 use toolcell_models::{Client, Message, ModelInfo};
-use toolcell_store::runs::Owner;
+use toolcell_store::runs::{self, Owner};
 use toolcell_store::{Store, new_id};
 
 use crate::driver::{Driver, cancelled};
+use crate::engine::withhold_prompt;
 use crate::event::FORMAT;
 use crate::journal::{self, Journal};
 use crate::lineage::Lineage;
@@ -21,10 +22,12 @@ use crate::repair::repair;
 use crate::site::Drive;
 use crate::text::{texts_of_message, texts_of_parts};
 use crate::tree::Tree;
-use crate::{Event, Member, Record, Recording, Report, Run, Sink, Site, Start, Status, Update, session};
+use crate::{Engine, Event, Member, Record, Recording, Report, Run, Sink, Site, Start, Status, Update, session};
 
 /// The longest id of a run or name of a session.
 const MAX_NAME_BYTES: usize = 128;
+/// The topic of the warning about a history that was repaired.
+const REPAIR: &str = "repair";
 
 /// Takes secrets out of a text.
 pub type Redact = Arc<dyn Fn(&str) -> Cow<'_, str> + Send + Sync>;
@@ -42,6 +45,9 @@ pub struct Agent {
     pub(crate) owner: Owner,
     pub(crate) identity: Option<Arc<Identity>>,
     pub(crate) sinks: Vec<Arc<dyn Sink>>,
+    pub(crate) engine: Option<Arc<dyn Engine>>,
+    /// It drives a run that another worker could go on with.
+    pub(crate) is_worker: bool,
     /// The tools that are hooks, guardrails or planners.
     hidden: Vec<String>,
     overrides: Value,
@@ -89,6 +95,8 @@ pub struct Controls {
     pub sinks: Vec<Arc<dyn Sink>>,
     /// Stops the run and all its agents. It can then be resumed.
     pub cancel: CancellationToken,
+    /// Set before `cancel` if this process is only stopping. A run that workers drive then goes on without it.
+    pub leave: CancellationToken,
     /// Every call is a dry run, and nothing is remembered. A run that starts so stays so.
     pub dry_run: bool,
     /// Stands in for every model and remote agent.
@@ -108,9 +116,22 @@ impl Agent {
     /// A tree of agents. `models` serves those that have no client of their own.
     pub fn of(root: Member, models: Models, toolbox: Arc<dyn Toolbox>, store: Store, owner: Owner) -> Self {
         let (sinks, hidden, overrides) = (Vec::new(), Vec::new(), Value::Null);
-        let (identity, redact) = (None, None);
-        Self { root: Arc::default(), models, toolbox, store, owner, identity, sinks, hidden, overrides, redact }
-            .with(|_| root)
+        let (blank, identity, redact, engine, is_worker) = (Arc::default(), None, None, None, false);
+        Self {
+            root: blank,
+            models,
+            toolbox,
+            store,
+            owner,
+            identity,
+            sinks,
+            engine,
+            is_worker,
+            hidden,
+            overrides,
+            redact,
+        }
+        .with(|_| root)
     }
 
     /// Changes the root, as by adding a hook or a child.
@@ -159,6 +180,13 @@ impl Agent {
         Self { overrides, ..self }
     }
 
+    /// Has workers drive its runs, which it then only follows. They build the agent from their own config, so
+    /// what was added to this one in Rust does not hold there.
+    #[must_use]
+    pub fn driven_by(self, engine: Arc<dyn Engine>) -> Self {
+        Self { engine: Some(engine), ..self }
+    }
+
     /// The root of its tree.
     pub fn root(&self) -> &Member {
         &self.root
@@ -172,7 +200,7 @@ impl Agent {
 
     /// Finds what would keep a run from starting, such as a missing key or a tree that is too large.
     pub fn check(&self) -> Result<()> {
-        Lineage::root(self)?.check(true).map(drop)
+        Lineage::root(self)?.check(self.engine.is_none()).map(drop)
     }
 
     /// Loads the tools, and finds any hook, guardrail or planner that is not among them.
@@ -198,7 +226,10 @@ impl Agent {
         }
         self.redact_parts(&mut prompt);
         history.iter_mut().flat_map(texts_of_message).for_each(|text| self.redact(text));
-        let (root, tools) = self.prepare(&controls).await?;
+        let ((root, tools), terms) = match &self.engine {
+            Some(engine) => ((Lineage::root(self)?, vec![]), Some(self.terms(&**engine, &controls).await?)),
+            None => (self.prepare(&controls).await?, None),
+        };
 
         let earlier = match &session {
             Some(name) => session::recall(&self.store, &self.owner, name, &root.config.session).await?,
@@ -228,24 +259,33 @@ impl Agent {
         let mut first = Record::new(0, Duration::ZERO, String::new(), Event::Started(start));
         let mut tree = Tree::new(&id, earlier.messages);
         tree.apply(&first)?;
-        let lock = journal::lock(&self.store, &self.owner, &id).await?;
-        crash_point();
-        let number = self.store.create_run(&self.owner, &id, tree.totals.report.session.as_deref(), &first).await?;
-        let number = number.ok_or_else(|| {
-            Error::new(Code::Conflict, format!("there is a run `{id}` already"))
-                .hint(format!("choose another id, or go on with it: `toolcell resume {id}`"))
-        })?;
-        // Sinks hear of a prompt that has yet to pass with `admitted`.
-        if let Event::Started(start) = &mut first.event
-            && root.checks_prompt()
-        {
-            (start.prompt, start.history) = Default::default();
+        let create = async {
+            crash_point();
+            let session = tree.totals.report.session.as_deref();
+            self.store.create_run(&self.owner, &id, session, &first, terms.as_ref()).await?.ok_or_else(|| {
+                Error::new(Code::Conflict, format!("there is a run `{id}` already"))
+                    .hint(format!("choose another id, or go on with it: `toolcell resume {id}`"))
+            })
+        };
+        // A session's cancelled turn is no news, and would be brought up at every later turn.
+        let warning = problems.first().map(|problem| format!("the history was repaired: {problem}"));
+        if let Some(engine) = &self.engine {
+            let number = create.await?;
+            crash_point();
+            if let Some(mut message) = warning {
+                self.redact(&mut message);
+                let warned =
+                    Record::new(1, Duration::ZERO, String::new(), Event::Warned { topic: REPAIR.into(), message });
+                self.store.apply(vec![runs::append(number, 1, &warned)?]).await?;
+            }
+            return self.follow(&**engine, &id, number, 0, controls).await;
         }
+        let lock = journal::lock(&self.store, &self.owner, &id).await?;
+        let number = create.await?;
+        withhold_prompt(&root, &mut first);
         let begin = |driver: &mut Driver<'_>| {
             driver.site.drive.audience.tell(Update::Recorded(&first));
-            // A session's cancelled turn is no news, and would be brought up at every later turn.
-            let Some(problem) = problems.first() else { return Ok(()) };
-            driver.site.warn("repair", || format!("the history was repaired: {problem}"))
+            warning.map_or(Ok(()), |warning| driver.site.warn(REPAIR, || warning))
         };
         self.drive(&root, tools, controls, Journal::new(&self.store, lock, number, 1), tree, begin).await
     }
@@ -253,25 +293,31 @@ impl Agent {
     /// Drives a stopped run on, with this agent's models, tools and limits. No effect and no stored reply
     /// is repeated. A completed run only gives its report again.
     pub async fn resume(&self, run_id: &str, controls: Controls) -> Result<Report> {
+        if let Some(engine) = &self.engine {
+            return Box::pin(self.hand_on(&**engine, run_id, controls)).await;
+        }
         let lock = journal::lock(&self.store, &self.owner, run_id).await?;
         let run = Run::open(&self.store, &self.owner, run_id).await?;
         let tree = run.tree(&self.store).await?;
         if tree.totals.report.status == Status::Completed {
             return Ok(tree.totals.report);
         }
-        if run.start().agent != self.root.name {
-            let theirs = run.start().agent.as_ref().map_or("the default agent".into(), |name| format!("`{name}`"));
-            return Err(
-                Error::config(format!("run `{run_id}` belongs to {theirs}")).hint("resume it without `--agent`")
-            );
-        }
+        self.check_owns(run_id, &run)?;
         let (root, tools) = self.prepare(&controls).await?;
         let journal = Journal::new(&self.store, lock, run.number(), run.records().len() as u64);
         drop(run);
         self.drive(&root, tools, controls, journal, tree, |driver| driver.record(Event::Resumed)).await
     }
 
-    async fn prepare(&self, controls: &Controls) -> Result<(Lineage<'_>, Vec<Arc<ToolInfo>>)> {
+    pub(crate) fn check_owns(&self, run_id: &str, run: &Run) -> Result<()> {
+        if run.start().agent == self.root.name {
+            return Ok(());
+        }
+        let theirs = run.start().agent.as_ref().map_or("the default agent".into(), |name| format!("`{name}`"));
+        Err(Error::config(format!("run `{run_id}` belongs to {theirs}")).hint("resume it without `--agent`"))
+    }
+
+    pub(crate) async fn prepare(&self, controls: &Controls) -> Result<(Lineage<'_>, Vec<Arc<ToolInfo>>)> {
         let root = Lineage::root(self)?;
         root.check(controls.replay.is_none())?;
         // A component may have to be compiled first, which can take a while.
@@ -280,7 +326,7 @@ impl Agent {
         Ok((root, tools))
     }
 
-    async fn drive(
+    pub(crate) async fn drive(
         &self,
         root: &Lineage<'_>,
         tools: Vec<Arc<ToolInfo>>,

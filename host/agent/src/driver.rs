@@ -7,7 +7,7 @@ use toolcell_core::config::agent::{Kind, Moment};
 use toolcell_core::trace::{Ending, Span, Work};
 use toolcell_core::{Code, Error, Result};
 use toolcell_models::{Client, Settings};
-use toolcell_store::{runs, sessions};
+use toolcell_store::{orders, runs, sessions};
 
 use crate::offer::Offer;
 use crate::state::State;
@@ -154,6 +154,13 @@ impl<'a> Driver<'a> {
     }
 
     async fn finalize(&mut self, error: Option<Error>) -> Result<()> {
+        let is_for_another = |error: &Error| match error.code {
+            Code::Cancelled => self.site.drive.controls.leave.is_cancelled(),
+            code => code == Code::Storage && error.retryable,
+        };
+        if self.site.lineage.agent.is_worker && error.as_ref().is_some_and(is_for_another) {
+            return self.site.flush().await;
+        }
         let status = match error.as_ref().map(|error| error.code) {
             None => Status::Completed,
             Some(Code::Parked) => Status::Parked,
@@ -170,6 +177,10 @@ impl<'a> Driver<'a> {
         if let Some(journal) = &self.site.drive.journal {
             joins.then(|| sessions::join(journal.run)).into_iter().for_each(|join| journal.with(join));
             journal.with(runs::touch(journal.run));
+            journal.with(match status {
+                Status::Parked => orders::park(journal.run, &approvals)?,
+                _ => orders::close(journal.run),
+            });
         }
         let lineage = self.site.lineage;
         let advised = |error: Error| match Ceilings::current() {

@@ -18,6 +18,7 @@ mod component;
 mod context;
 mod direct;
 mod driver;
+mod engine;
 mod evaluate;
 mod event;
 mod guard;
@@ -30,6 +31,7 @@ mod model;
 mod observe;
 mod offer;
 mod outline;
+mod outside;
 mod plan;
 mod planner;
 mod prompt;
@@ -54,6 +56,7 @@ pub use agent::{Agent, Controls, Models, Redact, Task, check_name};
 pub use background::{Background, Brought, Occasion};
 pub use budget::check_prices;
 pub use context::{Context, Draft, Limits};
+pub use engine::Engine;
 pub use event::{
     Charge, Earlier, Entry, Event, Link, Phase, Pruning, Record, Sees, Setup, Signal, Start, Status, ToolEnd, Verdict,
 };

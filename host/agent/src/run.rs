@@ -43,6 +43,10 @@ impl Run {
         store.delete_run(find(store, owner, id).await?.number).await
     }
 
+    pub(crate) fn id(&self) -> &str {
+        &self.name.id
+    }
+
     pub(crate) fn number(&self) -> i64 {
         self.name.number
     }

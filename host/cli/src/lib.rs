@@ -87,7 +87,8 @@ fn run(cli: Cli) -> Result<Exit> {
 
     // This thread only passes messages. A call that takes more than a moment moves to the gate's own.
     // A server has enough messages for every core.
-    let is_server = matches!(cli.command, Command::Serve(serve::Command::Serve { .. }));
+    let is_server =
+        matches!(cli.command, Command::Serve(serve::Command::Serve { .. }) | Command::Fleet(fleet::Command::Worker));
     let runtime =
         if is_server { Builder::new_multi_thread() } else { Builder::new_current_thread() }.enable_all().build();
     let runtime = runtime.map_err(|cause| Error::new(Code::Limit, format!("cannot start: {cause}")))?;

@@ -136,6 +136,7 @@ impl Access {
         config.memory.reach().into_iter().for_each(|reach| access.grant(reach));
         config.server.reach(dotenv).iter().for_each(|reach| access.grant(format!("the server may {reach}")));
         config.store.reach().into_iter().for_each(|reach| access.grant(reach));
+        config.engine.reach().into_iter().for_each(|reach| access.grant(reach));
         for (name, provider) in &config.providers {
             provider.reach().iter().for_each(|reach| access.grant(format!("provider `{name}` may {reach}")));
         }

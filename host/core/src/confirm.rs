@@ -63,6 +63,9 @@ pub struct Question {
 }
 
 impl Question {
+    /// How long a person who is asked directly has to answer.
+    pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10 * 60);
+
     /// One line, safe to show.
     pub fn headline(&self) -> String {
         let tool = &self.tool;

@@ -1,7 +1,5 @@
 //! Getting a yes: given in advance, from a person now, or left in the store for later.
 
-use std::time::Duration;
-
 use toolcell_core::config::Approval as Advance;
 use toolcell_core::http_rule::{HttpRule, Target};
 use toolcell_core::policy::Verdict;
@@ -18,8 +16,6 @@ use crate::flight::{Flight, Key};
 use crate::requests::Change;
 use crate::workers::blocking;
 
-/// A person who has not answered by then counts as absent.
-const PATIENCE: Duration = Duration::from_secs(10 * 60);
 /// Longer arguments and bodies are shown in part, with the size of the rest.
 const MAX_SHOWN: usize = 64 << 10;
 /// The bytes shown of a body that is not text.
@@ -316,7 +312,7 @@ impl Flight {
         // Whoever the call's approver reaches is the caller.
         let answer = match self.approver.as_ref().filter(|_| needs != Needs::SecondPerson) {
             Some(approver) => {
-                let asked = tokio::time::timeout(PATIENCE, approver.ask(&question));
+                let asked = tokio::time::timeout(Question::PATIENCE, approver.ask(&question));
                 self.unless_stopped(async { Ok(asked.await.unwrap_or(Answer::Nobody)) }).await?
             }
             None => Answer::Nobody,

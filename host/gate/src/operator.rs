@@ -9,7 +9,7 @@ use toolcell_core::text::clip;
 use toolcell_core::{Code, Digest, Error, Result};
 use toolcell_store::audit::Event;
 use toolcell_store::requests::{self, Request, Response};
-use toolcell_store::{Durability, millis, now};
+use toolcell_store::{Durability, millis, now, orders};
 
 use crate::Gate;
 use crate::keepsakes::{keep_only, mark_of};
@@ -74,7 +74,7 @@ impl Gate {
             )
             .hint("`toolcell calls` lists those that are"));
         }
-        let (along, decision) = match resolution {
+        let (mut along, decision): (Vec<_>, _) = match resolution {
             Resolution::Happened { status, body } => {
                 let response = Response { status, body: body.into(), ..Response::default() };
                 (
@@ -86,6 +86,8 @@ impl Gate {
                 (doubted.iter().map(|request| requests::forget(request.slot)).collect(), "it did not happen")
             }
         };
+        let runs = doubted.iter().filter_map(|request| request.run_id.as_deref());
+        along.extend(runs.map(|run| orders::settle(self.project().id(), run)));
         let entry = self.operator_entry(Event::Resolve, call_id, decision.into());
         let store = key.as_ref().map_or_else(|| self.store().clone(), |key| self.store().under(key));
         store.record(entry, None, along, Durability::Machine).await.map(|()| doubted)

@@ -198,6 +198,7 @@ impl Project {
             .iter()
             .chain(self.config.connection_secrets())
             .chain(self.config.store.secrets())
+            .chain(&self.config.engine.api_key)
             .chain(self.config.remote_agent_secrets());
         let files = secrets.map(|secret| &secret.from).chain(keys).filter_map(|source| match source {
             SecretSource::File(path) => Some(self.root.join(path)),

@@ -11,12 +11,15 @@ use toolcell_effects::secrets::Scrubber;
 use toolcell_gate::Gate;
 use toolcell_models::Providers;
 
+use crate::engine::{Handover, Link};
 use crate::{Overrides, background, events_file, remote};
 
 /// A project's agents. Clones share everything, and so do all the runs of all their callers.
 #[derive(Clone)]
 pub struct Host {
     shared: Arc<Shared>,
+    /// Its agents hand their runs to workers.
+    hands_over: bool,
 }
 
 /// Each part is built when it is first needed, so that a host that only makes calls pays for none.
@@ -26,6 +29,7 @@ struct Shared {
     redactor: OnceLock<Scrubber>,
     events_file: Option<PathBuf>,
     events: OnceLock<Arc<dyn Sink>>,
+    link: OnceLock<Box<Link>>,
 }
 
 impl Host {
@@ -43,8 +47,20 @@ impl Host {
             redactor: OnceLock::new(),
             events_file: file,
             events: OnceLock::new(),
+            link: OnceLock::new(),
         };
-        Self { shared: Arc::new(shared) }
+        Self { shared: Arc::new(shared), hands_over: false }
+    }
+
+    /// Has workers drive the runs of the config's agents, if it names an engine. Otherwise this process does.
+    pub fn on_engine(self) -> Result<Self> {
+        let hands_over = self.has_engine();
+        hands_over.then(toolcell_temporal::check_build).transpose()?;
+        Ok(Self { hands_over, ..self })
+    }
+
+    pub(crate) fn link(&self) -> &Link {
+        self.shared.link.get_or_init(Box::default)
     }
 
     /// Also hides a secret that the config does not name, such as a token that a server has made. Call it once, on
@@ -97,8 +113,18 @@ impl Host {
         let system = overrides.system.as_deref().map(|text| self.redactor().text(text).into());
         let overrides = Overrides { system, ..overrides.clone() };
         let root = self.root(&overrides)?;
-        let agent = self.heard(self.assemble(root, caller, identity))?.noting(serde_json::json!(overrides));
-        if overrides.offline { Ok(agent) } else { agent.check().map(|()| agent) }
+        let agent = self.assemble(root, caller, identity.clone()).noting(serde_json::json!(overrides));
+        // Workers write the config's events file.
+        let is_theirs = self.hands_over && self.shared.events_file == events_file(self.gate().project()).transpose()?;
+        let mut agent = if is_theirs { agent } else { self.heard(agent)? };
+        if overrides.offline {
+            return Ok(agent);
+        }
+        if self.hands_over {
+            agent =
+                agent.driven_by(Arc::new(Handover { host: self.clone(), overrides, caller: caller.into(), identity }));
+        }
+        agent.check().map(|()| agent)
     }
 
     /// The tree under `[agents.NAME]`, as a child for a tree that is built in Rust.

@@ -29,6 +29,7 @@ pub(crate) fn secret_values(project: &Project, secrets: &Secrets) -> Vec<String>
     of_tools
         .chain(config.connection_secrets())
         .chain(config.store.secrets())
+        .chain(&config.engine.api_key)
         .chain(config.remote_agent_secrets())
         .chain(&keys)
         .filter_map(|source| secrets.read(source).ok())

@@ -16,6 +16,7 @@ mod limits;
 pub mod markets;
 pub mod memories;
 mod notes;
+pub mod orders;
 pub mod postgres;
 pub mod requests;
 pub mod runs;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use toolcell_core::{Digest, Result};
 
 use crate::database::sql;
-use crate::{Lock, Row, Statement, Store, json, millis, now};
+use crate::{Lock, Row, Statement, Store, json, millis, now, orders};
 
 /// Runs and sessions belong to a project and a caller.
 #[derive(Clone, Debug)]
@@ -79,18 +79,25 @@ impl Store {
         Ok(None)
     }
 
-    /// Whether a live process drives the run.
+    /// Whether a live process drives the run, or a worker is to.
     pub async fn is_driven(&self, owner: &Owner, id: &str) -> Result<bool> {
+        Ok(self.is_held(owner, id).await? || self.is_due(owner, id).await?)
+    }
+
+    /// Whether a live process has the run's lock.
+    pub async fn is_held(&self, owner: &Owner, id: &str) -> Result<bool> {
         self.is_locked(&lock_name(owner, id)).await
     }
 
     /// Stores a run with its first event and gives its number, or `None` if the id is taken.
+    /// With `terms`, it is [due](orders::place) for a worker.
     pub async fn create_run(
         &self,
         owner: &Owner,
         id: &str,
         session: Option<&str>,
         first: &impl Serialize,
+        terms: Option<&serde_json::Value>,
     ) -> Result<Option<i64>> {
         let Owner { project, caller } = owner;
         let run = sql!(
@@ -109,7 +116,9 @@ impl Store {
             id,
             json(first)?
         );
-        let rows = self.db.run(vec![run.guard(), event], crate::Durability::Process).await?;
+        let order = terms.map(|terms| orders::place(owner, id, terms)).transpose()?;
+        let batch = [run.guard()].into_iter().chain(order).chain([event]).collect();
+        let rows = self.db.run(batch, crate::Durability::Process).await?;
         rows.and_then(|mut rows| rows.pop()).map(|row| row.int(0)).transpose()
     }
 
@@ -159,6 +168,7 @@ impl Store {
     /// Deletes a run with all that it said. Its calls stay on the audit chain. Hold its lock.
     pub async fn delete_run(&self, run: i64) -> Result<()> {
         let batch = vec![
+            orders::close(run),
             sql!("DELETE FROM cached_replies WHERE run = $1", run),
             sql!("DELETE FROM run_events WHERE run = $1", run),
             sql!("DELETE FROM runs WHERE number = $1", run),

@@ -57,6 +57,10 @@ INSERT INTO "run_events" VALUES(1,2,'{"seq":2,"at":1798919711071,"elapsed_ms":0,
 INSERT INTO "run_events" VALUES(1,3,'{"seq":3,"at":1798919711072,"elapsed_ms":1,"type":"replied","reply":{"model":"ollama/m","turn":{"blocks":[{"type":"text","text":"It is stored."}],"origin":{"model":"ollama/m","api":"openai-chat"}},"stop":"end","usage":null,"cost":0.0},"estimated":{"usage":{"input_tokens":807,"output_tokens":4,"cache_read_tokens":0,"cache_write_tokens":0,"reasoning_tokens":0},"cost":0.0}}');
 INSERT INTO "run_events" VALUES(1,4,'{"seq":4,"at":1798919711072,"elapsed_ms":1,"type":"evaluated","verdict":"answer"}');
 INSERT INTO "run_events" VALUES(1,5,'{"seq":5,"at":1798919711072,"elapsed_ms":1,"type":"stopped","status":"completed"}');
+CREATE TABLE run_orders (
+    run INTEGER NOT NULL UNIQUE, terms TEXT NOT NULL, awaits TEXT, settled INTEGER NOT NULL, time INTEGER NOT NULL,
+    recheck INTEGER NOT NULL
+);
 CREATE TABLE run_stops (run INTEGER NOT NULL UNIQUE, expires INTEGER NOT NULL);
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, caller TEXT NOT NULL, id TEXT NOT NULL,

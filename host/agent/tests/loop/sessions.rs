@@ -72,7 +72,7 @@ async fn a_journal_of_the_first_format_resumes_and_a_newer_one_is_refused() {
     let rig = Rig::new([says("done")]);
     let mut events: Vec<serde_json::Value> =
         include_str!("format-1.jsonl").lines().map(|line| line.parse().unwrap()).collect();
-    let run = rig.store.create_run(&rig.owner, "old", None, &events[0]).await.unwrap().unwrap();
+    let run = rig.store.create_run(&rig.owner, "old", None, &events[0], None).await.unwrap().unwrap();
     let rest = events.iter().zip(0..).skip(1).map(|(event, seq)| append(run, seq, event).unwrap());
     assert!(rig.store.apply(rest.collect()).await.unwrap());
     let report = rig.agent("").resume("old", Default::default()).await.unwrap();
@@ -81,7 +81,7 @@ async fn a_journal_of_the_first_format_resumes_and_a_newer_one_is_refused() {
     assert_eq!(*rig.tools.keys.lock(), [Some("run:old:n:3:1".into())]);
 
     events[0]["format"] = 3.into();
-    rig.store.create_run(&rig.owner, "new", None, &events[0]).await.unwrap();
+    rig.store.create_run(&rig.owner, "new", None, &events[0], None).await.unwrap();
     assert!(rig.agent("").resume("new", Default::default()).await.unwrap_err().message.contains("newer toolcell"));
 }
 

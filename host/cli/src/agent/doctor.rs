@@ -115,6 +115,11 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             let store = context.attach(&mut shared).await;
             findings.check("PostgreSQL", store.map(|_| format!("as the project {}", one_line(shared.id()))));
         }
+        if project.config.engine.temporal.is_some() {
+            let host =
+                context.gate_for(project.clone()).await.map(|gate| toolcell_runtime::Host::with_events(gate, None));
+            findings.check("Temporal", async { host?.check_engine().await }.await);
+        }
         if let Some(home) = home {
             tools(context, &project, args.call, &mut findings).await;
             secrets(&project, &home, &mut findings);

@@ -31,7 +31,7 @@ pub enum Command {
     Chat(chat::Args),
     /// Go on with a run that stopped, repeating no effect and no paid reply
     Resume(ask::ResumeArgs),
-    /// List, show and delete runs
+    /// List, show, cancel and delete runs
     Runs(setup::Lookup<runs::Command>),
     /// List, show and delete sessions
     Sessions(setup::Lookup<sessions::Command>),

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use toolcell_agent::{Owner, Report, Run};
 use toolcell_core::text::clip;
 use toolcell_core::{Part, Result};
+use toolcell_runtime::Host;
 use toolcell_store::Store;
 
 use super::{setup, trace};
@@ -26,6 +27,8 @@ pub enum Command {
         #[arg(long)]
         requests: bool,
     },
+    /// Stop a run that a worker drives, or that is queued or parked. It can be resumed
+    Cancel { id: String },
     /// Delete a run's prompts, replies and results. Its calls stay on the audit record
     Delete { id: String },
 }
@@ -39,6 +42,12 @@ pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit
         Command::List { limit } => list(context, &store, &owner, limit).await,
         Command::Show { id, requests } => {
             trace::show(context, &store, &project, &Run::open(&store, &owner, &id).await?, requests).await
+        }
+        Command::Cancel { id } => {
+            let gate = context.gate_for(setup::project(context, args.standalone).await?).await?;
+            Host::with_events(gate, None).cancel(&id, &owner.caller).await?;
+            let status = Run::open(&store, &owner, &id).await?.report()?.status;
+            context.output.success(json!({ "run_id": id, "status": status }), || format!("Run {id} is {status}."))
         }
         Command::Delete { id } => {
             Run::delete(&store, &owner, &id).await?;

@@ -84,7 +84,7 @@ impl Runner {
         let overrides = start.into_iter().fold(given, Overrides::or_kept);
         let events = events.map(Ok).or_else(|| events_file(&project)).transpose()?;
         project.hidden.extend(events.iter().flat_map(std::path::absolute));
-        let host = Host::with_events(context.gate_for(project).await?, events);
+        let host = Host::with_events(context.gate_for(project).await?, events).on_engine()?;
         // A name that the command line got wrong is bad usage.
         let as_usage =
             |error: Error| if error.code == Code::NotFound { Error { code: Code::Config, ..error } } else { error };

@@ -1,9 +1,11 @@
 //! `toolcell approvals`
 
+use futures::future::OptionFuture;
 use serde_json::{Value, json};
 use toolcell_core::text::one_line;
 use toolcell_core::{Answer, Call, Code, Error, Result};
 use toolcell_gate::Gate;
+use toolcell_runtime::Host;
 use toolcell_store::approvals::{Approval, Needs};
 
 use crate::Exit;
@@ -37,10 +39,13 @@ pub async fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
         Command::Deny { id } => (id, Answer::No),
     };
     let approval = gate.answer(&id, answer).await?;
+    let host = Host::with_events(gate, None);
+    let goes_on = OptionFuture::from(approval.run_id.as_deref().map(|run| host.signal_answer(run))).await == Some(true);
+    let lead = if goes_on { "A worker goes on once the run has no other question. To follow it" } else { "To go on" };
     context.output.success(fields(&approval), || {
         let (word, headline) = (if answer == Answer::No { "Denied" } else { "Approved" }, approval.question.headline());
         let next = match &approval.run_id {
-            Some(run) => format!("\nTo go on: {}", one_line(&crate::agent::resume_command(context, run))),
+            Some(run) => format!("\n{lead}: {}", one_line(&crate::agent::resume_command(context, run))),
             None if answer == Answer::No => String::new(),
             None => "\nMake the same call again, and it goes through.".into(),
         };

@@ -3,6 +3,7 @@
 use serde_json::json;
 use toolcell_core::Result;
 use toolcell_gate::Resolution;
+use toolcell_runtime::Host;
 use toolcell_store::requests::{Request, State};
 
 use crate::Exit;
@@ -47,6 +48,9 @@ pub async fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
     let resolution =
         if happened { Resolution::Happened { status: status as u16, body } } else { Resolution::NotHappened };
     let resolved = gate.resolve(&call_id, resolution).await?;
+    if let Some(run) = resolved.iter().find_map(|request| request.run_id.as_deref()) {
+        Host::with_events(gate, None).signal_answer(run).await;
+    }
     let text =
         if happened { "Resolved. A retry under its key will not send it." } else { "Resolved. A retry will send it." };
     context.output.success(json!({ "calls": resolved }), || text.into())

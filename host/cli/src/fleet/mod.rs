@@ -2,6 +2,7 @@
 
 mod deploy;
 mod store;
+mod worker;
 
 use toolcell_core::Result;
 
@@ -15,11 +16,14 @@ pub enum Command {
     /// Move the store to PostgreSQL
     #[command(subcommand)]
     Store(store::Command),
+    /// Drive the runs that Temporal hands out, for a config with [engine]
+    Worker,
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     match command {
         Command::Deploy(args) => deploy::run(context, args).await,
+        Command::Worker => worker::run(context).await,
         Command::Store(command) => store::run(context, command).await,
     }
 }

@@ -228,6 +228,8 @@ const _: fn(&Config) = |config| {
         retention: _,
         // Checked when it is opened, by `check_database`.
         store: _,
+        // Checked at each use, by `check_destination` and `check_secret`.
+        engine: _,
         text: _,
         file: _,
     } = config;

@@ -3,6 +3,7 @@
 mod a2a;
 pub mod agent;
 pub mod data;
+pub mod engine;
 pub mod memory;
 mod narrow;
 pub mod provider;
@@ -49,6 +50,8 @@ pub struct Config {
     pub retention: Retention,
     /// `[store]`
     pub store: store::StoreConfig,
+    /// `[engine]`
+    pub engine: engine::EngineConfig,
     /// The settings of `toolcell serve`.
     pub server: server::ServerConfig,
     /// The default agent.
@@ -118,6 +121,7 @@ impl Config {
         config.check_agents()?;
         config.check_offered_agents()?;
         config.store.check().map_err(|error| error.at(format_args!("{}: [store]", config.place_of(&["store"]))))?;
+        config.engine.check().map_err(|error| error.at(format_args!("{}: [engine]", config.place_of(&["engine"]))))?;
         for (name, provider) in &mut config.providers {
             let line = || text.find(&format!("providers.{name}")).map_or(1, |start| report::line_of(text, start));
             provider.resolve(name).map_err(|error| error.at(format_args!("{file}:{}", line())))?;

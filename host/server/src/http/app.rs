@@ -64,7 +64,7 @@ pub(super) struct Version {
 }
 
 fn host_of(gate: Gate, options: &Options) -> Result<Host> {
-    Host::new(gate).map(|host| options.token.iter().fold(host, |host, token| host.redacting(token)))
+    Host::new(gate)?.on_engine().map(|host| options.token.iter().fold(host, |host, token| host.redacting(token)))
 }
 
 impl App {

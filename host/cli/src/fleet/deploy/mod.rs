@@ -82,6 +82,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         return Err(Error::config("replicas with a SQLite store each would repeat one another's effects")
             .hint("set `url` in [store] to a PostgreSQL server, or deploy one replica"));
     }
+    let engine = Some(&project.config.engine).filter(|engine| engine.temporal.is_some());
+    if engine.is_some() && args.binary.is_none() {
+        toolcell_runtime::check_engine_build()?;
+    }
     let out = args.out.unwrap_or_else(|| project.root().join("deploy").join(args.target.name()));
     let (bundle, name) = (Bundle::begin(&out)?, args.name.unwrap_or_else(|| name_of(project.root())));
 
@@ -92,6 +96,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         image: args.image.unwrap_or_else(|| format!("{name}:latest")),
         variables: variables::refer(&project, &mut config),
         drain: project.config.server.drain.map(|span| span.0),
+        worker: engine.map(|engine| engine.drain.0),
         target: args.target,
         namespace: args.namespace,
         name,

@@ -37,6 +37,8 @@ pub struct Plan {
     pub replicas: u16,
     pub variables: BTreeSet<String>,
     pub drain: Option<Duration>,
+    /// The drain of the worker that runs beside the server, if the config names an engine.
+    pub worker: Option<Duration>,
 }
 
 impl Plan {
@@ -107,6 +109,7 @@ impl Plan {
             ("@NAMESPACE@", self.namespace.clone()),
             ("@IMAGE@", self.image.clone()),
             ("@REPLICAS@", self.replicas.to_string()),
+            ("@ROLE@", if self.worker.is_some() { "both" } else { "server" }.into()),
             ("@GRACE@", self.grace().to_string()),
             // With no line under it, a key would be null.
             ("@LIST@", if self.variables.is_empty() { " []" } else { "" }.into()),
@@ -114,14 +117,18 @@ impl Plan {
         words.iter().fold(lines.collect(), |text: String, (word, meaning)| text.replace(word, meaning))
     }
 
-    /// The seconds between SIGTERM and SIGKILL, in which the server drains.
+    /// The seconds between SIGTERM and SIGKILL, in which the server and the worker drain.
     fn grace(&self) -> u64 {
-        self.drain.map_or(30, |drain| drain.as_secs()) + 15
+        self.drain.map_or(30, |drain| drain.as_secs()).max(self.worker.unwrap_or_default().as_secs()) + 15
     }
 
     pub fn notes(&self, project: &Project, shares_its_store: bool) -> Vec<String> {
         let (server, on_databricks) = (&project.config.server, self.target == Target::DatabricksApps);
         let notes = [
+            (
+                self.worker.is_some(),
+                "a worker runs beside the server; `TOOLCELL_ROLE=server` or `worker` starts only one",
+            ),
             (server.url.is_none(), "to answer to a public name, deploy with `--url`"),
             (
                 on_databricks && !shares_its_store,

@@ -11,7 +11,7 @@ use toolcell_core::config::store::StoreConfig;
 use toolcell_gate::Project;
 
 /// The keys whose value can be a secret's source, or a URL with a password.
-const KEYS: [&str; 7] = ["from", "password", "token", "url", "postgres", "databricks", "redis"];
+const KEYS: [&str; 8] = ["api_key", "from", "password", "token", "url", "postgres", "databricks", "redis"];
 
 #[derive(Default)]
 struct References {

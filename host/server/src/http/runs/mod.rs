@@ -240,7 +240,7 @@ impl App {
         controls
             .sinks
             .push(Arc::new(move |_: &str, update: Update<'_>| _ = writer.send_if_modified(|log| log.add(update))));
-        controls.cancel = live.cancel.clone();
+        (controls.cancel, controls.leave) = (live.cancel.clone(), self.0.halt.clone());
         let (app, caller, work) =
             (self.clone(), caller.clone(), AssertUnwindSafe(trace::carried(work(controls))).catch_unwind());
         self.0.work.spawn(async move {

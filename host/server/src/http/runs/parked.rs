@@ -1,10 +1,11 @@
 //! Runs that wait for a person: going on once they are answered.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use toolcell_agent::{Owner, Report, Run, Status};
 use toolcell_core::{Answer, Result};
+use toolcell_runtime::VOUCHED;
 use toolcell_store::approvals::Approval;
 
 use super::Noted;
@@ -12,8 +13,6 @@ use crate::http::caller::Source;
 use crate::http::{ApiResult, App, Caller};
 use crate::questions;
 
-/// What an issuer or a proxy said of a caller is acted on for this long. After that they resume the run themselves.
-const VOUCHED: Duration = Duration::from_secs(3600);
 /// Runs beyond this many go on only if their caller has a key, and the answer comes through the API.
 const MAX_WATCHED: usize = 10_000;
 
@@ -35,6 +34,9 @@ impl App {
         let approval = gate.answer_as(id, answer, &who).await?;
         let Some(run) = &approval.run_id else { return Ok((approval, false)) };
         let resumed = self.go_on(&approval.caller, run, Some(caller)).await.unwrap_or(false);
+        if !resumed {
+            self.host().signal_answer(run).await;
+        }
         Ok((approval, resumed))
     }
 
