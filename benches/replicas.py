@@ -15,17 +15,16 @@ import signal
 import socket
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from agent_loop import KIT, Model
-from serve_load import Server, is_whole, request, started
+from clients import KIT, Server, expect, request, started
+from mocks import Mock, script
+from serve_load import is_whole
 
 STEPS = 20
 NOBODY = 65534
@@ -42,20 +41,6 @@ SELECT pg_snapshot_xmax(pg_current_snapshot()), pg_current_wal_insert_lsn() - '0
 FROM pg_stat_statements WHERE userid = 'app'::regrole
 """
 SIZE = "SELECT SUM(pg_total_relation_size('toolcell.' || tablename)) FROM pg_tables WHERE schemaname = 'toolcell'"
-
-
-class Outside(Model):
-    """The model, and the destination of write requests."""
-
-    def do_POST(self) -> None:
-        if self.path != "/pay":
-            return super().do_POST()
-        self.rfile.read(int(self.headers["content-length"]))
-        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\npaid")
-
-
-class Listener(ThreadingHTTPServer):
-    request_queue_size = 256
 
 
 @dataclass
@@ -123,12 +108,12 @@ class Kind:
 def kinds(outside: str) -> list[Kind]:
     keys = ({"idempotency-key": str(number)} for number in itertools.count())
     echo = "/v1/tools/kit_echo", {"text": "hello"}
-    post = "/v1/tools/probe_run", {"steps": [["http", "POST", outside, "5"]]}
+    post = "/v1/tools/probe_run", {"steps": [["http", "POST", outside, "paid"]]}
     return [
         Kind("Read call", lambda: request(*echo), b"hello"),
         Kind("Keyed call", lambda: request(*echo, next(keys)), b"hello"),
         Kind("Keyed effect", lambda: request(*post, next(keys)), b"paid"),
-        Kind("Run step", lambda: request("/v1/runs", {"prompt": str(STEPS)}), b'"tool_calls":%d' % STEPS, STEPS),
+        Kind("Run step", lambda: request("/v1/runs", {"prompt": script(STEPS)}), b'"tool_calls":%d' % STEPS, STEPS),
     ]
 
 
@@ -146,8 +131,7 @@ def load(replicas: list[Server], kind: Kind, connections: int, goes_on: Callable
             answer = unread[key.data] = unread[key.data] + more
             if more and not is_whole(answer):
                 continue
-            if not answer.startswith(b"HTTP/1.1 200") or kind.expected not in answer or b'"ok":false' in answer:
-                raise SystemExit(f"wrong answer: {answer[:800]!r}")
+            expect(b" 200 " in answer[:13] and kind.expected in answer and b'"ok":false' not in answer, answer)
             done, unread[key.data] = done + kind.units, b""
             if goes_on(done):
                 key.data.sendall(kind.message())
@@ -205,12 +189,11 @@ def main() -> None:
     parser.add_argument("--connections", type=int, default=32, help="over all replicas")
     options = parser.parse_args()
 
-    outside = Listener(("127.0.0.1", 0), Outside)
-    threading.Thread(target=outside.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{outside.server_port}"
+    outside = Mock()
+    url = f"http://{outside.host}/api/pay"
     with ExitStack() as stack:
         store = stack.enter_context(postgres(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-        every = kinds(f"{url}/pay")
+        every = kinds(url)
 
         def replica() -> Server:
             config = Path(stack.enter_context(tempfile.TemporaryDirectory()), "toolcell.toml")
@@ -218,8 +201,8 @@ def main() -> None:
                 f'[store]\nurl = "postgres://app@127.0.0.1:{store.port}/postgres"\n'
                 '[policy]\nallow = ["kit_echo", "probe_run"]\napprove = ["probe_run"]\n'
                 f'[tools.kit]\nsource = "{KIT}"\n[agent]\nmodel = "mock/m"\n'
-                f'[tools.probe]\nsource = "{KIT.with_name("probe.wasm")}"\nhttp = ["POST {url}/pay"]\n'
-                f'[providers.mock]\napi = "openai-chat"\nbase_url = "{url}/v1"\n'
+                f'[tools.probe]\nsource = "{KIT.with_name("probe.wasm")}"\nhttp = ["POST {url}"]\n'
+                f"{outside.provider}"
             )
             command = [str(options.toolcell.resolve()), "--config", str(config), "serve", "--listen"]
             server = stack.enter_context(started(command, config.parent))

@@ -28,6 +28,8 @@ const MODULES: &[&str] = &[
 const LEFT_OUT: &[&str] = &[
     // About the SQLite file.
     "audit::a_store_that_cannot_be_used_stops_the_call_and_is_left_alone",
+    // Its ceiling allows no database, and so no store on a server.
+    "ceiling::services::a_database_must_be_within_every_table",
     // Slow, and about another program or a store of their own.
     "agent::llama::",
     "memory::minilm::",
