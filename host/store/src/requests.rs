@@ -173,9 +173,11 @@ impl Store {
     /// The requests of a call, with those of its earlier attempts, or of a run.
     pub async fn requests_by(&self, owner: &crate::runs::Owner, id: &str) -> Result<Vec<Request>> {
         let select = sql!(
-            "SELECT owner, n, call_id, run_id, tool, fingerprint, method, url, state, time FROM requests
-             WHERE project = $1 AND (run_id = $2 AND caller = $4 OR $4 IN (caller, 'local')
-                 AND (call_id = $2 OR owner = $3 OR owner IN (SELECT id FROM keys WHERE succeeded_as = $2)))
+            "SELECT DISTINCT owner, n, call_id, run_id, tool, fingerprint, method, url, state, time FROM (
+                 SELECT * FROM requests WHERE run_id = $2 AND caller = $4
+                 UNION ALL SELECT * FROM requests WHERE call_id = $2 OR owner = $3
+                 UNION ALL SELECT requests.* FROM keys JOIN requests ON owner = id WHERE succeeded_as = $2
+             ) AS found WHERE project = $1 AND $4 IN (caller, 'local')
              ORDER BY time, n",
             &owner.project,
             id,

@@ -23,6 +23,7 @@ const V2: &str = concat!(
     include_str!("schema/v2/data.sql"),
     include_str!("schema/v2/distribution.sql"),
     include_str!("schema/v2/evals.sql"),
+    include_str!("schema/v2/lookups.sql"),
     include_str!("schema/v2/memory.sql"),
     include_str!("schema/v2/runs.sql"),
 );

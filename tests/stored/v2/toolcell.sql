@@ -82,6 +82,12 @@ CREATE INDEX runs_by_session ON runs (project, caller, session, turn) WHERE sess
 CREATE INDEX cached_replies_by_run ON cached_replies (run);
 CREATE INDEX waiting_approvals ON approvals (project, state, caller, run_id, expires, id);
 CREATE INDEX evals_by_time ON evals (project, time);
+CREATE INDEX commits_by_run ON commits (run_id) WHERE run_id IS NOT NULL;
+CREATE INDEX requests_by_run ON requests (run_id) WHERE run_id IS NOT NULL;
+CREATE INDEX requests_by_call ON requests (call_id);
+CREATE INDEX keys_by_call ON keys (succeeded_as) WHERE succeeded_as IS NOT NULL;
+CREATE INDEX doubted_requests ON requests (project, time) WHERE state IN ('sent', 'diverged');
+CREATE INDEX runs_in_order ON runs (project, caller, number);
 CREATE INDEX memory_versions_by_id ON memory_versions (owner, id, seq);
 CREATE INDEX memory_versions_by_time ON memory_versions (owner, time, seq);
 CREATE INDEX memory_versions_by_change ON memory_versions (owner, change, seq);
