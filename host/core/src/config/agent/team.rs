@@ -1,6 +1,7 @@
 //! The keys that make a tree of agents, and what each agent in it may call.
 
 use std::fmt;
+use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
@@ -50,9 +51,11 @@ pub struct AgentPolicy {
 }
 
 /// A regular expression. Matching takes time in proportion to the text.
+///
+/// Clones share it, since a copy of a `Regex` would build its automaton again for each call.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Pattern(pub Regex);
+pub struct Pattern(pub Arc<Regex>);
 
 impl Pattern {
     const MAX_COMPILED_BYTES: usize = 4 << 20;
@@ -68,7 +71,7 @@ impl TryFrom<String> for Pattern {
         }
         match RegexBuilder::new(&text).size_limit(Self::MAX_COMPILED_BYTES).build() {
             Ok(_) if text.is_empty() => Err("an empty pattern matches every text".into()),
-            Ok(regex) => Ok(Self(regex)),
+            Ok(regex) => Ok(Self(regex.into())),
             Err(error) => {
                 let error = error.to_string();
                 let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
