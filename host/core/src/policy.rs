@@ -13,7 +13,7 @@ use crate::config::MAX_GLOB;
 #[serde(try_from = "String")]
 pub struct NameGlob {
     text: String,
-    /// Left out for `*`, so that the default policy builds no regular expression.
+    /// Left out where the only wildcard is `*`, so that the usual rules build no regular expression.
     matcher: Option<GlobSet>,
 }
 
@@ -34,10 +34,10 @@ impl TryFrom<String> for NameGlob {
         if !text.contains(['_', '*', '?', '[']) {
             return Err(format!("`{text}` can match no tool; write `{text}_*` for all the tools of a section"));
         }
-        if text == "*" {
+        if text.chars().all(plain) {
             return Ok(Self { text, matcher: None });
         }
-        // A set reports what a single matcher would panic at, and needs no regular expression for a plain name.
+        // A set reports what a single matcher would panic at.
         let matcher = Glob::new(&text.to_ascii_lowercase()).and_then(|glob| GlobSet::new([glob]));
         Ok(Self { matcher: Some(matcher.map_err(|error| format!("`{text}` is not a glob: {}", error.kind()))?), text })
     }
@@ -52,7 +52,7 @@ impl NameGlob {
     /// Whether this plainly matches every name that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         let is_name = other.text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        self.matcher.is_none() || self.text == other.text || (is_name && self.matches(&other.text))
+        self.text == "*" || self.text == other.text || (is_name && self.matches(&other.text))
     }
 
     /// The one section whose tools it can match, if it spells that out.
@@ -63,8 +63,26 @@ impl NameGlob {
 
     /// Whether it matches the whole of `name`.
     pub fn matches(&self, name: &str) -> bool {
-        self.matcher.as_ref().is_none_or(|matcher| matcher.is_match(name.to_ascii_lowercase()))
+        match &self.matcher {
+            Some(matcher) => matcher.is_match(name.to_ascii_lowercase()),
+            None => fits_stars(self.text.as_bytes(), name.as_bytes()),
+        }
     }
+}
+
+/// Whether `name` has the pieces between the stars of `glob` in order, from its start to its end, in any letter case.
+fn fits_stars(glob: &[u8], name: &[u8]) -> bool {
+    let mut pieces = glob.split(|byte| *byte == b'*');
+    let (first, Some(last)) = (pieces.next().unwrap_or_default(), pieces.next_back()) else {
+        return name.eq_ignore_ascii_case(glob);
+    };
+    let Some((start, rest)) = name.split_at_checked(first.len()) else { return false };
+    let Some((mut middle, end)) = rest.len().checked_sub(last.len()).map(|at| rest.split_at(at)) else { return false };
+    for piece in pieces.filter(|piece| !piece.is_empty()) {
+        let Some(at) = middle.windows(piece.len()).position(|it| it.eq_ignore_ascii_case(piece)) else { return false };
+        middle = &middle[at + piece.len()..];
+    }
+    start.eq_ignore_ascii_case(first) && end.eq_ignore_ascii_case(last)
 }
 
 /// `[policy]`: rules over tool names.
@@ -297,6 +315,22 @@ impl Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn stars_match_as_in_any_other_glob() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut draw = |letters: &str| -> String {
+            (0..random.usize(1..7)).filter_map(|_| random.choice(letters.chars().collect::<Vec<_>>())).collect()
+        };
+        for _ in 0..200 {
+            let text = draw("aAb_**");
+            let theirs = Glob::new(&text.to_ascii_lowercase()).unwrap().compile_matcher();
+            for name in std::iter::repeat_with(|| draw("aaBb_é")).take(100) {
+                let expected = theirs.is_match(name.to_ascii_lowercase());
+                assert_eq!(fits_stars(text.as_bytes(), name.as_bytes()), expected, "`{text}` and `{name}`");
+            }
+        }
+    }
 
     #[test]
     fn the_strictest_rule_wins() {
