@@ -49,7 +49,7 @@ pub struct Agent {
     /// It drives a run that another worker could go on with.
     pub(crate) is_worker: bool,
     /// The tools that are hooks, guardrails or planners.
-    hidden: Vec<String>,
+    pub(crate) hidden: Vec<String>,
     overrides: Value,
     redact: Option<Redact>,
 }

@@ -16,7 +16,9 @@ impl Agent {
         let controls =
             Controls { yes: call.yes, dry_run: call.dry_run, approver: call.approver.clone(), ..Controls::default() };
         let mut drive = Drive::new(self, controls, None, Totals::default());
-        let ready = self.toolbox.tools().await.and_then(|tools| Ok((tools, Lineage::root(self)?)));
+        // Only hooks and guardrails that are tools need the list, for which every section must load.
+        let tools = if self.hidden.is_empty() { Ok(Vec::new()) } else { self.toolbox.tools().await };
+        let ready = tools.and_then(|tools| Ok((tools, Lineage::root(self)?)));
         let lineage = match ready {
             Ok((tools, lineage)) => {
                 drive.tools = tools;
