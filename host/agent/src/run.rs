@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use toolcell_core::text::{clip, one_line};
 use toolcell_core::{Code, Error, Result};
 use toolcell_models::{Request, Tools};
@@ -28,9 +29,19 @@ impl Run {
 
     /// Opens a run that the store has listed.
     pub async fn load(store: &Store, owner: &Owner, name: RunRef) -> Result<Self> {
+        Self::load_if(store, owner, name, |_| true).await
+    }
+
+    /// The same, for its report and what was said. It lacks the prompts' setup, and so cannot give their requests.
+    pub async fn skim(store: &Store, owner: &Owner, name: RunRef) -> Result<Self> {
+        Self::load_if(store, owner, name, is_no_setup).await
+    }
+
+    async fn load_if(store: &Store, owner: &Owner, name: RunRef, wanted: fn(&str) -> bool) -> Result<Self> {
         // Looked at first, so that a run that ends meanwhile is not taken for a dead one.
         let driven = store.is_driven(owner, &name.id).await?;
-        let records = read(store, name.number, 0).await.map_err(|error| error.at(format_args!("run `{}`", name.id)))?;
+        let records = read_if(store, name.number, 0, wanted).await;
+        let records = records.map_err(|error| error.at(format_args!("run `{}`", name.id)))?;
         if !matches!(records.first(), Some(Record { event: Event::Started(_), .. })) {
             return Err(not_found(&name.id));
         }
@@ -126,15 +137,37 @@ impl Run {
 
 /// A run's records from `seq` on, or none if it has been deleted.
 pub(crate) async fn read(store: &Store, number: i64, seq: u64) -> Result<Vec<Record>> {
-    let events: Vec<Value> = store.events(number, seq).await?;
-    if events.first().and_then(|first| first["format"].as_u64()).is_some_and(|format| format > FORMAT.into()) {
+    read_if(store, number, seq, |_| true).await
+}
+
+/// A run's records, less those that hold its tools and changed prompts. Those are most of a short run.
+pub(crate) async fn skim(store: &Store, number: i64) -> Result<Vec<Record>> {
+    read_if(store, number, 0, is_no_setup).await
+}
+
+/// A record's own `type` is written before any field that could hold another.
+fn is_no_setup(json: &str) -> bool {
+    let kind = json.split_once(r#""type":""#).and_then(|(_, rest)| rest.split('"').next());
+    !matches!(kind, Some("configured" | "assembled"))
+}
+
+async fn read_if(store: &Store, number: i64, seq: u64, wanted: fn(&str) -> bool) -> Result<Vec<Record>> {
+    #[derive(Deserialize)]
+    struct First {
+        format: u64,
+    }
+
+    let events: Vec<Box<RawValue>> = store.events(number, seq).await?;
+    let first = events.first().and_then(|first| serde_json::from_str::<First>(first.get()).ok());
+    if first.is_some_and(|first| first.format > FORMAT.into()) {
         return Err(Error::new(Code::Storage, "the run was written by a newer toolcell").hint("upgrade toolcell"));
     }
     let unreadable = |error| {
         Error::new(Code::Storage, format!("cannot read the run's journal: {error}"))
             .hint("upgrade toolcell if a newer one wrote it; `toolcell runs delete` removes it")
     };
-    events.into_iter().map(|event| serde_json::from_value(event).map_err(unreadable)).collect()
+    let events = events.iter().map(|event| event.get()).filter(|json| wanted(json));
+    events.map(|json| serde_json::from_str(json).map_err(unreadable)).collect()
 }
 
 pub(crate) async fn find(store: &Store, owner: &Owner, id: &str) -> Result<RunRef> {

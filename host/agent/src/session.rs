@@ -27,7 +27,7 @@ pub(crate) async fn recall(store: &Store, owner: &Owner, session: &str, limits: 
     let (mut messages_left, mut tokens_left) = (limits.messages, limits.tokens);
     let (mut history, mut newest_first) = (History::default(), Vec::new());
     for run in store.turns(owner, session, u32::try_from(limits.messages).unwrap_or(u32::MAX)).await? {
-        let records = run::read(store, run.number, 0).await?;
+        let records = run::skim(store, run.number).await?;
         let (mut turn, problems) = turn(&records)?;
         let tokens = |turn: &[Message]| turn.iter().map(estimate).sum::<u64>();
         let fits = |turn: &[Message]| turn.len() <= messages_left && tokens(turn) <= tokens_left;
@@ -39,7 +39,8 @@ pub(crate) async fn recall(store: &Store, owner: &Owner, session: &str, limits: 
             }
         }
         (messages_left, tokens_left) = (messages_left - turn.len(), tokens_left - tokens(&turn));
-        history.turns.push(Earlier { run: run.number, events: records.len() as u64, brief });
+        let events = records.last().map_or(0, |last| last.seq + 1);
+        history.turns.push(Earlier { run: run.number, events, brief });
         history.problems.extend(problems);
         if let Some(Record { event: Event::Started(start), .. }) = records.first() {
             history.agents.push(start.agent.clone());
@@ -55,8 +56,8 @@ pub(crate) async fn recall(store: &Store, owner: &Owner, session: &str, limits: 
 pub(crate) async fn restore(store: &Store, turns: &[Earlier]) -> Result<Vec<Message>> {
     let mut messages = Vec::new();
     for earlier in turns {
-        let mut records = run::read(store, earlier.run, 0).await?;
-        records.truncate(usize::try_from(earlier.events).unwrap_or(usize::MAX));
+        let mut records = run::skim(store, earlier.run).await?;
+        records.retain(|record| record.seq < earlier.events);
         let (turn, _) = turn(&records)?;
         messages.extend(if earlier.brief { shorten(turn) } else { turn });
     }
@@ -66,7 +67,7 @@ pub(crate) async fn restore(store: &Store, turns: &[Earlier]) -> Result<Vec<Mess
 /// The messages of a run's root. What its guard pruned is back, since the next model may have the room.
 fn turn(records: &[Record]) -> Result<(Vec<Message>, Vec<String>)> {
     let mut state = State::default();
-    let is_said = |event: &Event| !matches!(event, Event::Pruned(_) | Event::Configured(_) | Event::Brought { .. });
+    let is_said = |event: &Event| !matches!(event, Event::Pruned(_) | Event::Brought { .. });
     let mut said = records.iter().filter(|record| record.frame.is_empty() && is_said(&record.event));
     said.try_for_each(|record| state.apply(record))?;
     let mut messages = state.into_turn();

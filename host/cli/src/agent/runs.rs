@@ -59,7 +59,7 @@ pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit
 async fn list(context: &Context, store: &Store, owner: &Owner, limit: u32) -> Result<Exit> {
     let (mut fields, mut rows): (Vec<Value>, _) = (Vec::new(), Vec::new());
     for name in store.runs(owner, limit).await? {
-        let run = Run::load(store, owner, name).await?;
+        let run = Run::skim(store, owner, name).await?;
         let Report {
             run_id,
             status,

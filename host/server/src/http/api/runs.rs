@@ -293,7 +293,7 @@ pub async fn list_runs(
     for name in names {
         tokio::task::consume_budget().await;
         // It may have been deleted since, and one that cannot be read must not hide the rest.
-        let Ok(run) = Run::load(store, &owner, name).await else { continue };
+        let Ok(run) = Run::skim(store, &owner, name).await else { continue };
         let Ok(Report { run_id, status, session, model_calls, tool_calls, cost_usd, duration_ms, .. }) = run.report()
         else {
             continue;
