@@ -1,7 +1,8 @@
 //! What stays out of reach inside a grant. Paths are compared folded, on every file system.
 
 use std::collections::{HashSet, VecDeque};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use globset::{GlobBuilder, GlobSet};
 use toolcell_core::config::{Config, PathGlob};
@@ -95,37 +96,53 @@ fn system_place(real: &str) -> Option<&'static str> {
 pub struct Protected {
     /// As they are on the disk.
     secrets: Vec<String>,
-    hidden: Vec<String>,
-    frozen: Vec<String>,
-    /// Links on the way to either: replacing one would point toolcell at the tool's own file.
+    hidden: Traced,
+    /// Every section has all the project's components here, so they are traced only once one is about to write.
+    frozen: (Vec<PathBuf>, OnceLock<Traced>),
+}
+
+/// Folded paths.
+#[derive(Clone, Default)]
+struct Traced {
+    /// Each by all its spellings.
+    paths: Vec<String>,
+    /// Links on the way to them: replacing one would point toolcell at the tool's own file.
     links: Vec<String>,
+}
+
+impl Traced {
+    /// Returns the real path.
+    fn add(&mut self, path: &Path) -> String {
+        let trace = path::trace(&path.to_string_lossy());
+        self.paths.push(fold(&trace.real).into());
+        for (link, spelling) in &trace.links {
+            self.paths.push(fold(spelling).into());
+            self.links.push(fold(link).into());
+        }
+        trace.real
+    }
 }
 
 impl Protected {
     pub fn new<'a>(hidden: impl IntoIterator<Item = &'a PathBuf>, frozen: &[PathBuf]) -> Self {
-        let mut this = Self { hidden: vec!["/proc".into()], ..Self::default() };
-        let frozen = frozen.iter().map(|path| (path, false));
-        for (path, hide) in hidden.into_iter().map(|path| (path, true)).chain(frozen) {
-            let trace = path::trace(&path.to_string_lossy());
-            let list = if hide { &mut this.hidden } else { &mut this.frozen };
-            list.push(fold(&trace.real).into());
-            for (link, spelling) in &trace.links {
-                list.push(fold(spelling).into());
-                this.links.push(fold(link).into());
-            }
-            this.secrets.extend(hide.then_some(trace.real));
-        }
-        this
+        let mut traced = Traced { paths: vec!["/proc".into()], links: vec![] };
+        let secrets = hidden.into_iter().map(|path| traced.add(path)).collect();
+        Self { secrets, hidden: traced, frozen: (frozen.into(), OnceLock::new()) }
     }
 
     pub fn hides(&self, folded: &str) -> bool {
-        self.hidden.iter().any(|path| within(folded, path))
+        self.hidden.paths.iter().any(|path| within(folded, path))
             || names(folded).any(|name| name == Config::FILE_NAME || name.starts_with(TEMPORARY))
     }
 
     pub fn freezes(&self, folded: &str) -> bool {
-        self.frozen.iter().any(|path| within(folded, path))
-            || self.links.iter().any(|link| link == folded)
+        let frozen = self.frozen.1.get_or_init(|| {
+            let mut traced = Traced::default();
+            self.frozen.0.iter().for_each(|path| drop(traced.add(path)));
+            traced
+        });
+        frozen.paths.iter().any(|path| within(folded, path))
+            || frozen.links.iter().chain(&self.hidden.links).any(|link| link == folded)
             || names(folded).any(|name| name == "toolcell.lock")
     }
 
