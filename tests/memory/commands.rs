@@ -13,7 +13,8 @@ fn a_memory_keeps_what_it_was_given_and_belongs_to_its_project_and_caller() {
     );
     assert_has(Reply::from(&mut project.command(&["memory", "list", "-n", "*"])).stdout, "Ada likes tea\\u{1b}[2J");
 
-    project.put("other/toolcell.toml", "");
+    // On PostgreSQL, it takes a name to be another project.
+    project.put("other/toolcell.toml", "[store]\nproject = 'other'");
     let elsewhere =
         Reply::from(&mut project.bare(&["--json", "--config", "other/toolcell.toml", "memory", "list", "-n", "*"]));
     for nothing in
