@@ -96,7 +96,7 @@ fn a_purge_takes_the_agents_own_copy_and_names_any_other() {
 #[test]
 fn a_setting_out_of_range_fails_the_load_with_its_line() {
     for setting in
-        ["limit = 0", "threshold = 30", "importance = 11", "namespace = '*'", "backend = 'redis'", "limt = 1"]
+        ["limit = 0", "threshold = 30", "importance = 11", "namespace = '*'", "backend = 'mongo'", "limt = 1"]
     {
         assert_has(
             memory(&Project::new(&format!("[agent.memory]\n{setting}")), &["list"]).fails("config"),

@@ -193,7 +193,8 @@ impl<'a> Driver<'a> {
         let owner = &self.site.lineage.agent.owner;
         let body = client.models()[0].render(request).map_err(Error::from)?;
         let models = self.state.setup.models.join("\n");
-        Ok(Digest::of_parts(&[owner.project.as_bytes(), owner.caller.as_bytes(), models.as_bytes(), &body]))
+        let project = self.site.lineage.agent.store.known_as(&owner.project);
+        Ok(Digest::of_parts(&[project.as_bytes(), owner.caller.as_bytes(), models.as_bytes(), &body]))
     }
 }
 

@@ -205,7 +205,7 @@ impl<'a> Site<'a> {
             next = site.parent;
             let Some(rate) = pick(&site.lineage.config.rate_limit) else { continue };
             let whose = site.parent.map_or_else(|| rate.to_string(), |_| site.agent().into());
-            let name = format!("agent {what} {} {whose}", agent.owner.project);
+            let name = format!("agent {what} {} {whose}", agent.store.known_as(&agent.owner.project));
             while let Some(wait) = agent.store.take_rate(&name, rate).await? {
                 self.drive.audience.tell(Update::Waiting(wait));
                 self.halt.run_until_cancelled(tokio::time::sleep(wait)).await.ok_or_else(cancelled)?;

@@ -316,14 +316,16 @@ impl Flight {
     fn cache_id(&self) -> Digest {
         let (granted, Entry { project, caller, tool, .. }) = (&self.tool.granted, &self.entry);
         let secrets = self.gate.secrets().fingerprint(granted.section.secrets.iter().map(|secret| &secret.from));
-        let [project, caller, tool, arguments] = [project, caller, tool, &*self.arguments].map(str::as_bytes);
+        let [project, caller, tool, arguments] =
+            [self.store().known_as(project), caller, tool, &*self.arguments].map(str::as_bytes);
         let user = self.identity.as_ref().map_or("", |identity| &identity.user).as_bytes();
         Digest::of_parts(&[project, caller, user, tool, arguments, &granted.fingerprint().0, &secrets.0])
     }
 
     async fn take_rate(&self) -> Result<()> {
         let (Some(rate), tool) = (self.tool.granted.section.rate_limit, &self.entry.tool) else { return Ok(()) };
-        let Some(wait) = self.store().take_rate(&format!("tool {tool} in {}", self.entry.project), rate).await? else {
+        let name = format!("tool {tool} in {}", self.store().known_as(&self.entry.project));
+        let Some(wait) = self.store().take_rate(&name, rate).await? else {
             return Ok(());
         };
         let error = Error::new(Code::RateLimited, format!("`{tool}` is limited to {rate}"))

@@ -1,10 +1,12 @@
-//! Which store a project uses: the state folder's, or the PostgreSQL server that its config names.
+//! Which store a project uses: the state folder's, or the PostgreSQL server that its config names,
+//! and the Redis beside it.
 
 use toolcell_core::ceiling::Ceilings;
+use toolcell_core::config::SecretSource;
 use toolcell_core::config::store::{ServerUrl, StoreConfig};
 use toolcell_core::{Error, Result};
-use toolcell_store::Store;
 use toolcell_store::postgres::{Imported, Server, Settings};
+use toolcell_store::{Store, redis};
 
 use crate::workers::blocking;
 use crate::{Home, Project};
@@ -18,6 +20,16 @@ impl Project {
     /// The project's store, given the state folder's. With a server's, the project takes the
     /// [`id`](Self::id) that its replicas share. The config must be trusted, since this logs in where it says.
     pub async fn attach(&mut self, home: &Home, local: Store) -> Result<Store> {
+        let store = self.connect(home, local).await?;
+        let StoreConfig { redis, redis_prefix, redis_timeout, .. } = &self.config.store;
+        let Some(url) = redis.as_ref().filter(|_| store.redis().is_none()) else { return Ok(store) };
+        let server = redis::Server::parse(&self.url_text(home, url)?, self.root())?;
+        Ceilings::current()?.check_database(&server.to_string())?;
+        let settings = redis::Settings { server, prefix: redis_prefix.clone(), timeout: redis_timeout.0 };
+        Box::pin(store.with_redis(settings, self.id())).await
+    }
+
+    async fn connect(&mut self, home: &Home, local: Store) -> Result<Store> {
         let Some(url) = self.store_url().filter(|_| !local.is_shared()) else { return Ok(local) };
         let (settings, folder) = (self.settings(home, url)?, self.root().display().to_string());
         let (store, shared) = blocking(move || Store::connect(settings, &folder)).await?;
@@ -58,18 +70,23 @@ impl Project {
         self.config.store.url.clone().or_else(variable)
     }
 
+    fn reveal(&self, home: &Home, source: &SecretSource) -> Result<String> {
+        Ceilings::current()?.check_secret(source, None).and_then(|()| home.secrets(self).read(source))
+    }
+
+    fn url_text(&self, home: &Home, url: &ServerUrl) -> Result<String> {
+        match url {
+            ServerUrl::Written(text) => Ok(text.clone()),
+            ServerUrl::Secret(source) => self.reveal(home, source),
+        }
+    }
+
     fn settings(&self, home: &Home, url: ServerUrl) -> Result<Settings> {
         let StoreConfig { password, connections, lease, .. } = &self.config.store;
-        let (secrets, ceilings) = (home.secrets(self), Ceilings::current()?);
-        let reveal = |source| ceilings.check_secret(source, None).and_then(|()| secrets.read(source));
-        let password = password.as_ref().map(reveal).transpose()?;
-        let text = match &url {
-            ServerUrl::Written(text) => text.clone(),
-            ServerUrl::Secret(source) => reveal(source)?,
-        };
-        let (text, schema) = self.config.store.split_schema(&text)?;
+        let password = password.as_ref().map(|source| self.reveal(home, source)).transpose()?;
+        let (text, schema) = self.config.store.split_schema(&self.url_text(home, &url)?)?;
         let server = Server::parse(&text, password.as_deref(), self.root())?;
-        ceilings.check_database(&server.to_string())?;
+        Ceilings::current()?.check_database(&server.to_string())?;
         Ok(Settings { server, schema, connections: *connections, lease: lease.0 })
     }
 }

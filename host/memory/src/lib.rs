@@ -23,7 +23,7 @@ mod transfer;
 mod twins;
 mod write;
 
-pub use backend::{Backend, Erasure, Guard, InMemory, Select};
+pub use backend::{Backend, Erasure, Guard, InMemory, InRedis, Indexed, Select, VectorIndex};
 pub use embed::{Embedder, LocalModel, embedder};
 pub use health::{Drift, Health, Miss};
 pub use history::{Changed, Difference, Point, Timeline};

@@ -7,8 +7,8 @@ use toolcell_core::Result;
 use toolcell_store::new_id;
 use toolcell_store::traces::MIN_TEXT;
 
-use crate::index::vectors::{self, SKETCHES};
-use crate::index::{PAGE, WORDS};
+use crate::index::nearest::SKETCHES;
+use crate::index::{PAGE, WORDS, vectors};
 use crate::memories::not_found;
 use crate::{Changed, Draft, Erasure, Item, MAX_SHOWN, Memories, Operation, Select, Version};
 

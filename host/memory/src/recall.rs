@@ -7,7 +7,6 @@ use serde::Serialize;
 use toolcell_core::Result;
 
 use crate::index::segment::{Facts, Kind, part_terms};
-use crate::index::sketch::Probe;
 use crate::index::words::{self, Term, term};
 use crate::index::{Filter, View, vectors};
 use crate::input::{self, MAX_LIMIT, MAX_TEXT, invalid};
@@ -16,7 +15,7 @@ use crate::{Baseline, Item, Memories, Memory, Pattern, Query, Triple};
 
 const RECALLED: usize = 5;
 const LISTED: usize = 50;
-/// How many more than were asked for are compared in full, of the nearest sketches and of the best by words.
+/// How many more than were asked for are compared in full, of the nearest vectors and of the best by words.
 const SPARE_BY_MEANING: usize = 200;
 const SPARE_BY_WORDS: usize = 40;
 /// With no threshold, a memory that shares no word with the query must be at least this near.
@@ -36,18 +35,18 @@ pub struct Hit {
 }
 
 /// The highest few of many.
-struct Best<T> {
+pub struct Best<T> {
     heap: BinaryHeap<Reverse<T>>,
     room: usize,
 }
 
 impl<T: Ord> Best<T> {
-    fn new(room: usize) -> Self {
+    pub fn new(room: usize) -> Self {
         Self { heap: BinaryHeap::new(), room }
     }
 
     #[inline]
-    fn offer(&mut self, value: T) {
+    pub fn offer(&mut self, value: T) {
         if self.heap.len() < self.room {
             self.heap.push(Reverse(value));
         } else if let Some(mut lowest) = self.heap.peek_mut().filter(|lowest| lowest.0 < value) {
@@ -55,7 +54,7 @@ impl<T: Ord> Best<T> {
         }
     }
 
-    fn into_values(self) -> impl Iterator<Item = T> {
+    pub fn into_values(self) -> impl Iterator<Item = T> {
         self.heap.into_iter().map(|value| value.0)
     }
 }
@@ -135,9 +134,7 @@ impl Memories {
         let mut meaning = None;
         if let Some(embedder) = self.embedder.as_deref().filter(|_| view.shown().next().is_some()) {
             let vector = vectors::embed(embedder, &[&query.query]).await?.remove(0);
-            let (probe, mut nearest) = (Probe::new(&vector), Best::new(2 * wanted + SPARE_BY_MEANING));
-            self.each_sketch(&view, |seq, sketch| nearest.offer((probe.nearness(sketch), seq))).await?;
-            places.extend(nearest.into_values().map(|(_, seq)| seq));
+            places.extend(self.nearest(embedder, &view, &vector, 2 * wanted + SPARE_BY_MEANING).await?);
             places.extend(view.shown().rev().take_while(|seq| *seq >= view.stored));
             meaning = Some((embedder, vector));
         }

@@ -139,7 +139,7 @@ impl Memories {
     /// The memories that can be recalled, with their vectors stored, the best to keep first.
     pub(crate) async fn comparable(&self, filter: &Filter<'_>) -> Result<Vec<Memory>> {
         let view = self.view(filter, &[]).await?;
-        self.each_sketch(&view, |_, _| {}).await?;
+        self.embed_all(&view).await?;
         let items = self.items(&view, &Vec::from_iter(view.shown().rev())).await?;
         let mut memories: Vec<_> = items.into_iter().filter_map(|(_, item)| item.into_memory()).collect();
         memories.sort_by_key(|memory| std::cmp::Reverse((memory.importance, memory.updated)));

@@ -9,7 +9,7 @@ use toolcell_core::config::agent::AgentConfig;
 use toolcell_core::config::memory::{AgentMemory, Keeping};
 use toolcell_core::text::{clip, harmless_json};
 use toolcell_core::{Call, Digest, Error, Result};
-use toolcell_memory::{InMemory, MAX_SHOWN, MAX_TEXT, Memories, Memory, Note, Query, Timeline};
+use toolcell_memory::{InMemory, InRedis, MAX_SHOWN, MAX_TEXT, Memories, Memory, Note, Query, Timeline};
 
 use crate::{Host, Overrides};
 
@@ -23,6 +23,9 @@ pub(crate) fn of(host: &Host, config: &AgentConfig, overrides: Option<&Overrides
     let memories = match chosen.or(config.memory.as_ref().map(|memory| memory.backend)) {
         None | Some(Keeping::None) => return Ok(vec![]),
         Some(Keeping::Store) => host.gate().memories(Call::LOCAL)?,
+        Some(Keeping::Redis) => {
+            host.gate().memories(Call::LOCAL)?.with_backend(Arc::new(InRedis::new(host.gate().store())?))
+        }
         Some(Keeping::InMemory) => host.gate().memories(Call::LOCAL)?.with_backend(IN_MEMORY.clone()),
     };
     let (settings, redactor) = (config.memory.clone().unwrap_or_default(), host.redactor().clone());

@@ -18,12 +18,14 @@ pub mod memories;
 mod notes;
 pub mod orders;
 pub mod postgres;
+pub mod redis;
 pub mod requests;
 pub mod runs;
 mod schema;
 mod servers;
 pub mod sessions;
 mod sqlite;
+mod thread;
 pub mod traces;
 mod trust;
 
@@ -48,6 +50,10 @@ pub struct Store {
     chaining: Arc<AtomicBool>,
     /// The end of the audit chain as last seen. Another process may have moved it since.
     head: Arc<tokio::sync::Mutex<Option<audit::Head>>>,
+    /// With it, `db` leads through it.
+    redis: Option<Arc<redis::Redis>>,
+    /// On PostgreSQL, what is known of pgvector.
+    pgvector: Option<Arc<tokio::sync::Mutex<Option<postgres::vectors::Found>>>>,
 }
 
 impl Store {
@@ -57,7 +63,15 @@ impl Store {
     }
 
     fn on(db: Arc<dyn Database>) -> Self {
-        Self { whole: db.clone(), local: db.clone(), db, head: Arc::default(), chaining: Arc::default() }
+        Self {
+            whole: db.clone(),
+            local: db.clone(),
+            db,
+            head: Arc::default(),
+            chaining: Arc::default(),
+            redis: None,
+            pgvector: None,
+        }
     }
 
     /// This shared store, with `local` for what belongs to one machine: trust, and the marketplaces' indexes.

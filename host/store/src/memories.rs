@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use toolcell_core::{Code, Digest, Error, Result};
 
 use crate::database::sql;
@@ -9,7 +10,7 @@ use crate::runs::Owner;
 use crate::{Durability, Row, Statement, Store, json};
 
 /// One version of a memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VersionRow {
     /// Its place in the history.
     pub seq: i64,

@@ -28,6 +28,12 @@ pub struct RunRef {
 }
 
 impl RunRef {
+    /// Whether it is a turn of a session that another machine's store has, and that Redis shows. It can be read and
+    /// deleted by its number, and its id finds nothing here.
+    pub fn is_elsewhere(&self) -> bool {
+        self.number < 0
+    }
+
     pub(crate) fn read(row: &Row) -> Result<Self> {
         Ok(Self { number: row.int(0)?, id: row.text(1)?.into() })
     }
@@ -54,16 +60,12 @@ pub fn touch(run: i64) -> Statement {
     sql!("UPDATE runs SET time = $2 WHERE number = $1", run, now())
 }
 
+pub(crate) const CACHE_REPLY: &str = "INSERT INTO cached_replies VALUES ($1, $2, $3, $4)
+    ON CONFLICT (request) DO UPDATE SET run = $2, seq = $3, time = $4";
+
 /// Offers the reply in an event to later requests with the same digest.
 pub fn cache_reply(request: Digest, run: i64, seq: u64) -> Statement {
-    sql!(
-        "INSERT INTO cached_replies VALUES ($1, $2, $3, $4)
-         ON CONFLICT (request) DO UPDATE SET run = $2, seq = $3, time = $4",
-        request,
-        run,
-        seq.cast_signed(),
-        now()
-    )
+    Statement { sql: CACHE_REPLY, ..sql!("", request, run, seq.cast_signed(), now()) }
 }
 
 impl Store {
@@ -150,6 +152,9 @@ impl Store {
 
     /// A run's events, in order, from `seq` on.
     pub async fn events<T: DeserializeOwned>(&self, run: i64, seq: u64) -> Result<Vec<T>> {
+        if let Some(redis) = self.relay().filter(|_| run < 0) {
+            return Box::pin(redis.events(run, seq)).await;
+        }
         let select =
             sql!("SELECT event FROM run_events WHERE run = $1 AND seq >= $2 ORDER BY seq", run, seq.cast_signed());
         self.query(select).await?.iter().map(|row| row.json(0)).collect()
@@ -162,11 +167,17 @@ impl Store {
             request,
             now() - millis(lifetime)
         );
-        self.query_one(select).await?.map(|row| row.json(0)).transpose()
+        match (self.query_one(select).await?, self.relay()) {
+            (None, Some(redis)) => Ok(Box::pin(redis.cached_reply(request, lifetime)).await),
+            (row, _) => row.map(|row| row.json(0)).transpose(),
+        }
     }
 
     /// Deletes a run with all that it said. Its calls stay on the audit chain. Hold its lock.
     pub async fn delete_run(&self, run: i64) -> Result<()> {
+        if let Some(redis) = self.relay() {
+            Box::pin(redis.delete_run(run)).await?;
+        }
         let batch = vec![
             orders::close(run),
             sql!("DELETE FROM cached_replies WHERE run = $1", run),

@@ -10,12 +10,13 @@ use crate::{Row, Store, millis, now, random};
 impl Store {
     /// A random value that is the same for every server. The first to ask makes it.
     pub async fn server_secret(&self, name: &str) -> Result<Digest> {
-        self.apply(vec![sql!(
-            "INSERT INTO server_secrets VALUES ($1, $2) ON CONFLICT DO NOTHING",
-            name,
-            Digest(random())
-        )])
-        .await?;
+        self.server_value(name, Digest(random())).await
+    }
+
+    /// The value under `name`, which becomes `first` if there is none.
+    pub(crate) async fn server_value(&self, name: &str, first: Digest) -> Result<Digest> {
+        self.apply(vec![sql!("INSERT INTO server_secrets VALUES ($1, $2) ON CONFLICT DO NOTHING", name, first)])
+            .await?;
         let row = self.query_one(sql!("SELECT value FROM server_secrets WHERE name = $1", name)).await?;
         row.ok_or_else(|| Error::storage("read a server's secret", "it is gone"))?.digest(0)
     }

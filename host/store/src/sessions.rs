@@ -21,15 +21,14 @@ pub struct Session {
     pub newest: i64,
 }
 
+pub(crate) const JOIN: &str = "UPDATE runs SET turn = 1 + (
+        SELECT COALESCE(MAX(other.turn), 0) FROM runs AS other
+        WHERE other.project = runs.project AND other.caller = runs.caller AND other.session = runs.session
+    ) WHERE number = $1 AND session IS NOT NULL AND turn IS NULL";
+
 /// Makes a run the newest turn of its session, unless it has had a place there before.
 pub fn join(run: i64) -> Statement {
-    sql!(
-        "UPDATE runs SET turn = 1 + (
-             SELECT COALESCE(MAX(other.turn), 0) FROM runs AS other
-             WHERE other.project = runs.project AND other.caller = runs.caller AND other.session = runs.session
-         ) WHERE number = $1 AND session IS NOT NULL AND turn IS NULL",
-        run
-    )
+    Statement { sql: JOIN, ..sql!("", run) }
 }
 
 impl Store {
@@ -45,6 +44,9 @@ impl Store {
         (updated, newest): (i64, i64),
         limit: u32,
     ) -> Result<Vec<Session>> {
+        if let Some(redis) = self.relay() {
+            return Box::pin(redis.sessions(owner, (updated, newest), limit)).await;
+        }
         let select = sql!(
             "SELECT session, COUNT(NULLIF(turn, 0)), MAX(time), MAX(number) FROM runs
              WHERE project = $1 AND caller = $2 AND session IS NOT NULL GROUP BY session
@@ -63,6 +65,9 @@ impl Store {
 
     /// The runs that make up a session's history, the newest first.
     pub async fn turns(&self, owner: &Owner, session: &str, limit: u32) -> Result<Vec<RunRef>> {
+        if let Some(redis) = self.relay() {
+            return Box::pin(redis.turns(owner, session, limit)).await;
+        }
         let select = sql!(
             "SELECT number, id FROM runs WHERE project = $1 AND caller = $2 AND session = $3 AND turn > 0
              ORDER BY turn DESC, number DESC LIMIT $4",
@@ -76,6 +81,9 @@ impl Store {
 
     /// Every run that was started in a session, the newest first, and whether it was taken back.
     pub async fn session_runs(&self, owner: &Owner, session: &str) -> Result<Vec<(RunRef, bool)>> {
+        if let Some(redis) = self.relay() {
+            return Box::pin(redis.session_runs(owner, session)).await;
+        }
         let select = sql!(
             "SELECT number, id, turn FROM runs WHERE project = $1 AND caller = $2 AND session = $3 ORDER BY number DESC",
             &owner.project,
@@ -88,6 +96,9 @@ impl Store {
 
     /// Takes a run out of its session's history for good. Its journal stays.
     pub async fn take_back(&self, run: i64) -> Result<()> {
+        if let Some(redis) = self.relay() {
+            Box::pin(redis.take_back(run)).await?;
+        }
         self.apply(vec![sql!("UPDATE runs SET turn = 0 WHERE number = $1", run)]).await.map(drop)
     }
 }

@@ -60,11 +60,11 @@ impl Marks {
         }
     }
 
-    fn are_in(&self, text: &str) -> bool {
+    pub(crate) fn are_in(&self, text: &str) -> bool {
         self.ids.iter().chain(&self.texts).any(|mark| text.contains(mark))
     }
 
-    fn blot(&self, value: &mut Value, is_said: bool) {
+    pub(crate) fn blot(&self, value: &mut Value, is_said: bool) {
         match value {
             Value::String(text) => {
                 for spelling in self.texts.iter().chain(self.labels.iter().filter(|_| is_said)) {

@@ -181,9 +181,13 @@ impl Chat<'_> {
         let busy =
             || Error::new(Code::Conflict, "the last turn is going on in another process").hint("wait for it to end");
         let _lock = store.lock_run(owner, &last.id).await?.ok_or_else(busy)?;
-        let commits = store.commits_by(owner, &last.id).await?;
+        let commits = if last.is_elsewhere() { vec![] } else { store.commits_by(owner, &last.id).await? };
         let had_effects = run.report()?.calls.iter().any(|call| !call.effects.is_empty());
-        let undone = match gate.undo(&last.id, false).await {
+        let undone = match last.is_elsewhere() {
+            true => Err(Error::new(Code::NotFound, "the last turn ran on another machine").hint("take it back there")),
+            false => gate.undo(&last.id, false).await,
+        };
+        let undone = match undone {
             Ok(undone) => Some(undone),
             Err(error) if error.code == Code::NotFound && !had_effects => None,
             // `toolcell undo` was there first.

@@ -45,7 +45,10 @@ pub async fn run(context: &Context, args: setup::Lookup<Command>) -> Result<Exit
         Command::Delete { name } => {
             let runs = runs_of(&name).await?;
             for (run, _) in &runs {
-                Run::delete(&store, &owner, &run.id).await?;
+                match run.is_elsewhere() {
+                    true => store.delete_run(run.number).await?,
+                    false => Run::delete(&store, &owner, &run.id).await?,
+                }
             }
             let text = || format!("Deleted session {name} and {}.", count(runs.len() as u64, "run"));
             context.output.success(json!({"session": name, "runs": runs.len()}), text)

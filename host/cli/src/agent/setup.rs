@@ -31,7 +31,7 @@ pub struct Options {
     /// Choose steps with native, react, plan, or a tool that plans
     #[arg(long, value_name = "NAME")]
     planner: Option<String>,
-    /// Recall before the run and remember after it: `store`, `in-memory` or `none`
+    /// Recall before the run and remember after it: `store`, `redis`, `in-memory` or `none`
     #[arg(long, value_name = "BACKEND")]
     memory: Option<String>,
     /// Ignore any toolcell.toml and .env

@@ -23,6 +23,9 @@ pub struct Args {
     /// Use the memories of a caller of the server, in place of your own
     #[arg(long, global = true, value_name = "NAME", default_value = Call::LOCAL, hide_default_value = true)]
     caller: String,
+    /// Where the memories are kept
+    #[arg(long, global = true, value_name = "NAME", value_parser = ["store", "redis"], default_value = "store")]
+    backend: String,
     #[command(subcommand)]
     action: Action,
 }
@@ -44,14 +47,17 @@ struct Place {
     namespace: Option<String>,
 }
 
-pub async fn run(context: &Context, Command::Memory(Args { caller, action }): Command) -> Result<Exit> {
+pub async fn run(context: &Context, Command::Memory(Args { caller, backend, action }): Command) -> Result<Exit> {
     let (mut project, home) = (context.project().await?, Home::find()?);
     let store = context.attach(&mut project).await?;
     // A commit that a crash cut short may hold memories. Whatever stops it must not stop reading them.
     if let Err(error) = toolcell_gate::recover(&home, &store).await {
         tracing::warn!("{}", toolcell_core::text::harmless(&error.to_string()));
     }
-    let memories = project.memories(&home, &store, &caller)?;
+    let mut memories = project.memories(&home, &store, &caller)?;
+    if backend == "redis" {
+        memories = memories.with_backend(std::sync::Arc::new(toolcell_memory::InRedis::new(&store)?));
+    }
     match action {
         Action::Everyday(command) => Box::pin(everyday::run(context, &memories, command)).await,
         Action::History(command) => Box::pin(history::run(context, &memories, command)).await,

@@ -180,6 +180,8 @@ pub enum Keeping {
     Store,
     /// In this process alone.
     InMemory,
+    /// In the Redis that `[store]` names.
+    Redis,
     /// Nowhere.
     None,
 }
@@ -191,8 +193,12 @@ impl TryFrom<String> for Keeping {
         match &*text.trim().to_lowercase().replace('_', "-") {
             "store" => Ok(Self::Store),
             "in-memory" => Ok(Self::InMemory),
+            "redis" => Ok(Self::Redis),
             "none" => Ok(Self::None),
-            _ => Err(format!("`{}` is not a memory backend; use `store`, `in-memory` or `none`", clip(&text, 100))),
+            _ => Err(format!(
+                "`{}` is not a memory backend; use `store`, `redis`, `in-memory` or `none`",
+                clip(&text, 100)
+            )),
         }
     }
 }

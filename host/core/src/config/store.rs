@@ -1,4 +1,4 @@
-//! `[store]`: a PostgreSQL server in place of the state folder's SQLite file.
+//! `[store]`: a PostgreSQL server in place of the state folder's SQLite file, and Redis beside either.
 
 use std::fmt;
 use std::time::Duration;
@@ -24,12 +24,28 @@ pub struct StoreConfig {
     pub connections: usize,
     /// How long a stalled process keeps its calls and runs.
     pub lease: Span,
+    /// For what replicas share and can afford to lose.
+    pub redis: Option<ServerUrl>,
+    /// Those with the same one are one project to Redis.
+    pub redis_prefix: Option<String>,
+    /// For one exchange with Redis.
+    pub redis_timeout: Span,
 }
 
 impl Default for StoreConfig {
     fn default() -> Self {
         let lease = Span(Duration::from_secs(15));
-        Self { url: None, password: None, schema: "toolcell".into(), project: None, connections: 10, lease }
+        Self {
+            url: None,
+            password: None,
+            schema: "toolcell".into(),
+            project: None,
+            connections: 10,
+            lease,
+            redis: None,
+            redis_prefix: None,
+            redis_timeout: Span(Duration::from_secs(2)),
+        }
     }
 }
 
@@ -58,6 +74,18 @@ impl StoreConfig {
             }
             _ if !(1..=1000).contains(&self.connections) => fail("`connections` is from 1 to 1000", "correct it"),
             _ if !(1..=3600).contains(&self.lease.0.as_secs()) => fail("`lease` is from 1s to 1h", "correct it"),
+            _ if self.redis_prefix.as_ref().is_some_and(|name| !super::memory::is_name(name)) => {
+                fail("`redis_prefix` is 1 to 64 letters, digits, `_`, `-` and `.`", "rename it")
+            }
+            _ if !(10..=60_000).contains(&self.redis_timeout.0.as_millis()) => {
+                fail("`redis_timeout` is from 10ms to 1min", "correct it")
+            }
+            _ if matches!(&self.redis, Some(ServerUrl::Written(url)) if !url.starts_with("redis://") && !url.starts_with("rediss://")) => {
+                fail(
+                    "`redis` does not start with redis:// or rediss://",
+                    "give a URL, or a secret such as `env:REDIS_URL`",
+                )
+            }
             _ => Ok(()),
         }
     }
@@ -78,15 +106,21 @@ impl StoreConfig {
 
     /// The secrets that it reads.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretSource> {
-        self.url.iter().filter_map(ServerUrl::secret).chain(&self.password)
+        self.url.iter().chain(&self.redis).filter_map(ServerUrl::secret).chain(&self.password)
     }
 
     /// What trust covers, in plain words.
-    pub fn reach(&self) -> Option<String> {
+    pub fn reach(&self) -> Vec<String> {
         let project = self.project.as_ref().map_or_else(String::new, |name| format!(", as the project `{name}`"));
         let password = self.password.as_ref().map_or_else(String::new, |from| format!(", logging in with `{from}`"));
         let place = self.url.as_ref().map_or_else(|| format!("`{}`", Self::VARIABLE), ToString::to_string);
-        (*self != Self::default()).then(|| format!("records, runs and memories are kept at {place}{project}{password}"))
+        let Self { redis, redis_prefix, redis_timeout, .. } = self.clone();
+        let store = (*self != Self { redis, redis_prefix, redis_timeout, ..Self::default() })
+            .then(|| format!("records, runs and memories are kept at {place}{project}{password}"));
+        let prefix = self.redis_prefix.as_ref().map_or_else(String::new, |name| format!(", under `{name}`"));
+        let redis =
+            self.redis.as_ref().map(|url| format!("sessions, cached results and rates are shared at {url}{prefix}"));
+        store.into_iter().chain(redis).collect()
     }
 }
 

@@ -4,18 +4,20 @@
 //! on down. A segment never changes, and is built by whoever first needs it. The last few versions, and those that a
 //! call has staged, are indexed for each query.
 
+pub mod nearest;
 pub mod segment;
 pub mod sketch;
 pub mod vectors;
 pub mod words;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use toolcell_core::Result;
 
 use self::segment::{Builder, End, Facts, Kind, Segment, piece_of};
 use self::words::{Term, term};
-use crate::{Item, Memories, Select, Version};
+use crate::{Backend, Guard, Item, Memories, Select, Version};
 
 /// How many versions are read at once.
 pub const PAGE: usize = 1024;
@@ -142,6 +144,14 @@ impl Memories {
         Ok(view)
     }
 
+    /// A lock, and the backend to write to under it. A purge takes these locks too, so that no word or vector that it
+    /// erased comes back with what was being built.
+    async fn upkeep(&self, name: &str) -> Result<(Guard, Arc<dyn Backend>)> {
+        let guard = self.backend.lock(&self.owner, name).await?;
+        let backend = self.backend.while_held(&guard).unwrap_or_else(|| self.backend.clone());
+        Ok((guard, backend))
+    }
+
     async fn segment(&self, start: usize, len: usize, terms: &[Term]) -> Result<Segment> {
         let (prefix, buckets) = (prefix(start, len), buckets(len));
         let wanted: BTreeSet<_> = terms.iter().map(|term| piece_of(*term, buckets)).chain([0]).collect();
@@ -154,8 +164,7 @@ impl Memories {
         if let Some(pieces) = read().await? {
             return Ok(Segment { start, len, buckets, pieces });
         }
-        // A purge takes this lock too, so that no erased word comes back with a segment that was being built.
-        let _lock = self.backend.lock(&self.owner, "words").await?;
+        let (_lock, backend) = self.upkeep("words").await?;
         if let Some(pieces) = read().await? {
             return Ok(Segment { start, len, buckets, pieces });
         }
@@ -172,7 +181,7 @@ impl Memories {
             .flat_map(|size| (start..start + len).step_by(size).map(move |from| self::prefix(from, size)))
             .collect();
         let named = all.into_iter().enumerate().map(|(piece, bytes)| (format!("{prefix}{piece}"), bytes));
-        self.backend.derive(&self.owner, &replaced, named.collect()).await?;
+        backend.derive(&self.owner, &replaced, named.collect()).await?;
         Ok(Segment { start, len, buckets, pieces })
     }
 
@@ -205,10 +214,11 @@ impl Memories {
     /// With `afresh`, the index and the vectors of every model are deleted first.
     pub async fn index(&self, afresh: bool) -> Result<usize> {
         if afresh {
+            let _lock = self.backend.lock(&self.owner, "vectors").await?;
             self.backend.derive(&self.owner, &[String::new()], vec![]).await?;
         }
         let view = self.view(&Filter { kinds: &[Kind::Memory], ..Filter::default() }, &[]).await?;
-        self.each_sketch(&view, |_, _| {}).await?;
+        self.embed_all(&view).await?;
         Ok(view.shown().count())
     }
 }

@@ -39,10 +39,12 @@ impl Visit {
         }
         let gate = self.app.gate();
         let (store, owner) = (gate.store(), self.caller.owner(&gate));
-        let mut runs = match request.context_id.filter(|context| !context.is_empty()) {
+        let mut runs: Vec<toolcell_store::runs::RunRef> = match request.context_id.filter(|context| !context.is_empty())
+        {
             Some(context) => store.session_runs(&owner, &context).await?.into_iter().map(|(run, _)| run).collect(),
             None => store.runs(&owner, MAX_LISTED).await?,
         };
+        runs.retain(|run| !run.is_elsewhere());
         let total_size = runs.len().try_into().unwrap_or(i32::MAX);
         if let Some(token) = request.page_token.filter(|token| !token.is_empty()) {
             let before: i64 = token.parse().map_err(|_| A2AError::invalid_params("`pageToken` is not one of ours"))?;

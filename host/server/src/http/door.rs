@@ -123,7 +123,7 @@ async fn admit(
     if app.stopping().is_cancelled() && !reads && !path.ends_with("/cancel") {
         return Err(ApiError::unavailable("the server is stopping"));
     }
-    let (place, own) = app.0.usage.request(&caller, &config.limits)?;
+    let (place, own) = app.0.usage.request(&caller, &config.limits, gate.store().redis()).await?;
     let mut bytes = [own, app.0.usage.bytes.empty()];
     let body = {
         let _work = app.0.work.token();

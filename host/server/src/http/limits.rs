@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use toolcell_core::Call;
 use toolcell_core::config::Rate;
 use toolcell_core::config::server::Limits;
+use toolcell_store::redis::Redis;
 
 use super::{ApiError, ApiResult, Caller};
 
@@ -126,19 +127,31 @@ impl Usage {
         }
     }
 
-    /// A place for a request, and an empty permit for the bytes of its body.
-    pub fn request(&self, caller: &Caller, limits: &Limits) -> ApiResult<(Permit, Permit)> {
+    /// A place for a request, and an empty permit for the bytes of its body. With Redis, all replicas count the rate there.
+    pub async fn request(
+        &self,
+        caller: &Caller,
+        limits: &Limits,
+        redis: Option<&Redis>,
+    ) -> ApiResult<(Permit, Permit)> {
         let rate = limits.rate.or((caller.id() != Call::LOCAL).then_some(Limits::USUAL_RATE));
-        self.with_share(caller, |share| {
+        let too_many = |rate: Rate, wait| ApiError {
+            wait,
+            ..ApiError::too_many(format!("a caller's requests are limited to {rate}"), "rate")
+        };
+        let permits = self.with_share(caller, |share| {
             let place = within(&share.requests, limits.requests.get(), "requests")?;
-            if let Some(rate) = rate {
-                share.rate.take(rate, Instant::now()).map_err(|wait| ApiError {
-                    wait,
-                    ..ApiError::too_many(format!("a caller's requests are limited to {rate}"), "rate")
-                })?;
+            if let Some(rate) = rate.filter(|_| redis.is_none()) {
+                share.rate.take(rate, Instant::now()).map_err(|wait| too_many(rate, wait))?;
             }
-            Ok((place, share.bytes.empty()))
-        })
+            ApiResult::Ok((place, share.bytes.empty()))
+        })?;
+        if let Some((rate, redis)) = rate.zip(redis)
+            && let Some(wait) = Box::pin(redis.take_request(caller.id(), rate)).await?
+        {
+            return Err(too_many(rate, wait));
+        }
+        Ok(permits)
     }
 
     pub fn call(&self, caller: &Caller, limits: &Limits) -> ApiResult<Permit> {

@@ -14,7 +14,8 @@ use crate::Store;
 use crate::sqlite::Snapshot;
 
 /// Of one machine, or of PostgreSQL alone.
-const NOT_COPIED: &[&str] = &["trust", "market_indexes", "revocations", "store", "locks", "audit_inbox", "notes"];
+const NOT_COPIED: &[&str] =
+    &["trust", "market_indexes", "revocations", "store", "locks", "audit_inbox", "notes", "memory_vectors"];
 
 /// How many rows each table got.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -10,6 +10,7 @@ mod schema;
 mod server;
 pub mod tls;
 mod values;
+pub mod vectors;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,7 @@ pub use server::{Server, cause_of};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tokio_postgres::error::SqlState;
-use toolcell_core::{Code, Error, Result};
+use toolcell_core::{Error, Result};
 
 use self::connection::Connection;
 use crate::database::sql;
@@ -57,7 +58,7 @@ impl Store {
             let rows = pool.run(&batch).await?.unwrap_or_default();
             rows.first().unwrap_or(&Row(vec![])).text(0).map(String::from)
         })?;
-        Ok((Self::on(Arc::new(database)), project))
+        Ok((Self { pgvector: Some(Arc::default()), ..Self::on(Arc::new(database)) }, project))
     }
 }
 
@@ -77,15 +78,7 @@ struct Pool {
 
 impl Postgres {
     fn start(settings: Settings) -> Result<Self> {
-        let no_thread = |cause| Error::new(Code::Limit, format!("cannot start the store's thread: {cause}"));
-        let ((alive, dropped), (started, runtime)) = (oneshot::channel(), std::sync::mpsc::channel());
-        let thread = std::thread::Builder::new().name("store".into()).spawn(move || {
-            match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => drop((started.send(Ok(runtime.handle().clone())), runtime.block_on(dropped))),
-                Err(cause) => drop(started.send(Err(cause))),
-            }
-        });
-        let runtime = thread.and_then(|_| runtime.recv().map_err(std::io::Error::other)?).map_err(no_thread)?;
+        let (runtime, alive) = crate::thread::start("store")?;
         let room = Semaphore::new(settings.connections);
         let pool = Arc::new(Pool { settings, runtime, idle: Mutex::default(), room });
         Ok(Self { locks: Arc::new(locks::Locks::new(pool.clone())), pool, _alive: alive })

@@ -8,7 +8,7 @@ use super::Pool;
 use crate::schema::MIGRATIONS;
 
 /// Whoever holds this advisory lock is changing a schema of ours.
-const TURN: i64 = i64::from_be_bytes(*b"toolcell");
+pub const TURN: i64 = i64::from_be_bytes(*b"toolcell");
 
 pub async fn prepare(pool: &Pool) -> Result<()> {
     let client = pool.in_time(pool.connect()).await?;

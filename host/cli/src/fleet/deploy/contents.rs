@@ -65,12 +65,12 @@ pub async fn copy(
         copier.input(&mut config["memory"]["embedding"])?;
     }
     let schemas = read.connections.iter().map(|(name, connection)| connection.schema_file(name));
-    let issuer = match &read.store.url {
+    let issuers = [&read.store.url, &read.store.redis].into_iter().filter_map(|url| match url {
         Some(ServerUrl::Written(url)) => url.split(['?', '&']).find_map(|pair| pair.strip_prefix("sslrootcert=")),
         _ => None,
-    };
-    let issuers = read.connections.values().filter_map(|connection| connection.authorities());
-    for path in schemas.chain([Lock::FILE_NAME.into()]).chain(issuer.map(Into::into)).chain(issuers) {
+    });
+    let issuers = issuers.map(PathBuf::from).chain(read.connections.values().filter_map(|it| it.authorities()));
+    for path in schemas.chain([Lock::FILE_NAME.into()]).chain(issuers) {
         if is_inside(&path) && root.join(&path).exists() {
             copier.tree(&root.join(&path), &Path::new(PROJECT).join(path))?;
         }

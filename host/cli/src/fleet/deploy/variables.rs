@@ -27,6 +27,10 @@ pub fn refer(project: &Project, config: &mut DocumentMut) -> BTreeSet<String> {
     let mut references = References::default();
     references.visit_document_mut(config);
     let (mut names, read) = (references.names, &project.config);
+    // Every bundle has its project at one path, which is all that tells projects on SQLite apart in Redis.
+    if read.store.redis.is_some() && read.store.redis_prefix.is_none() && !project.shares_its_store() {
+        config["store"]["redis_prefix"] = value(toolcell_store::redis::usual_prefix(project.id()));
+    }
     let is_set = |name: &&str| project.env().get(name).is_some();
 
     let models: Vec<_> = read.all_agents().flat_map(|(_, agent)| agent.models()).collect();

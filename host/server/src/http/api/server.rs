@@ -20,7 +20,7 @@ pub async fn healthz() -> Json<Done> {
 
 /// Whether it should be sent requests
 ///
-/// 503 while it drains, or cannot read its store or a ceiling.
+/// 503 while it drains, or cannot read its store, its Redis or a ceiling.
 #[utoipa::path(get, path = "/readyz", tag = "server", responses((status = OK, body = Done)))]
 pub async fn readyz(State(app): State<App>) -> ApiResult<Json<Done>> {
     if app.stopping().is_cancelled() {
@@ -31,6 +31,10 @@ pub async fn readyz(State(app): State<App>) -> ApiResult<Json<Done>> {
         let error = Error::new(Code::Storage, "the store cannot be read").hint("`toolcell doctor` says why");
         Error { retryable: true, ..error }
     })?;
+    if let Some(redis) = app.gate().store().redis() {
+        let error = Error::new(Code::Storage, "Redis cannot be used").hint("`toolcell doctor` says why");
+        redis.check().await.map_err(|_| Error { retryable: true, ..error })?;
+    }
     Ceilings::current().map_err(|_| ApiError::unavailable("a ceiling cannot be read"))?;
     Ok(Json(Done { ok: true }))
 }

@@ -126,7 +126,10 @@ pub async fn delete_session(
     _: Params<NoParams>,
 ) -> ApiResult<Json<Done>> {
     for (run, _) in runs_of(&app, &caller, &name).await? {
-        app.delete_run(&caller, &run.id).await?;
+        match run.is_elsewhere() {
+            true => app.gate().store().delete_run(run.number).await?,
+            false => app.delete_run(&caller, &run.id).await?,
+        }
     }
     Ok(Json(Done { ok: true }))
 }
