@@ -199,7 +199,8 @@ impl Store {
         macro_rules! nearest {
             ($side:literal, $order:literal) => {
                 concat!(
-                    "SELECT first_seq, b.last_seq FROM audit_terms t JOIN audit_blocks b ON b.last_seq = t.last_seq
+                    "SELECT NULL, COALESCE(MAX(last_seq), 0) FROM audit_blocks UNION ALL SELECT * FROM (
+                     SELECT first_seq, b.last_seq FROM audit_terms t JOIN audit_blocks b ON b.last_seq = t.last_seq
                      WHERE t.term = $5 AND t.last_seq <= $2 AND latest >= $3 AND earliest < $4 AND ",
                     $side,
                     "
@@ -209,7 +210,7 @@ impl Store {
                        AND EXISTS (SELECT 1 FROM audit_terms WHERE term = $9 AND last_seq = t.last_seq)
                      ORDER BY t.last_seq ",
                     $order,
-                    " LIMIT 1"
+                    " LIMIT 1) AS nearest"
                 )
             };
         }
@@ -220,8 +221,20 @@ impl Store {
             (filter.since.unwrap_or(i64::MIN), filter.until.unwrap_or(i64::MAX), filter.terms());
         let terms = (0..5).map(|index| terms.get(index).map_or(ANY, |term| *term).into());
         let params = [at, end, since, until].map(Value::Int).into_iter().chain(terms).collect();
-        let row = self.query_one(Statement { sql, params, is_guard: false }).await?;
-        row.map(|row| Ok((row.int(0)?, row.int(1)?))).transpose()
+        let select = Statement { sql, params, is_guard: false };
+        loop {
+            let (mut found, mut indexed) = (None, 0);
+            for row in self.query(select.clone()).await? {
+                match row.maybe(0, Row::int)? {
+                    Some(first) => found = Some((first, row.int(1)?)),
+                    None => indexed = row.int(1)?,
+                }
+            }
+            // A verification may have emptied the index since this search began.
+            if indexed >= end || self.catch_up().await?.last < end {
+                return Ok(found);
+            }
+        }
     }
 
     async fn end_of_block(&self, seq: i64) -> Result<i64> {
