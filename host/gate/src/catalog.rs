@@ -240,6 +240,10 @@ impl Gate {
 
     pub(crate) async fn granted(&self, name: &str, section: &Section, component: Provider) -> Result<Arc<Granted>> {
         let (gate, name, section) = (self.clone(), name.to_owned(), section.clone());
+        // Only files and ceilings need the disk, and a thread costs more than the rest.
+        if !section.has_files() && self.0.ceilings.iter().next().is_none() {
+            return gate.grant(name, section, component).map(Arc::new);
+        }
         workers::blocking(move || gate.grant(name, section, component)).await.map(Arc::new)
     }
 
@@ -304,17 +308,20 @@ impl Gate {
     fn grant(&self, name: String, mut section: Section, component: Provider) -> Result<Granted> {
         let (shared, declared) = (&*self.0, &component.manifest().capabilities);
         let bounds = self.bound(&name, &mut section, component.digest())?;
+        let (hidden, frozen) = match section.has_files() {
+            true => (
+                [shared.home.private(), shared.project.private()].concat(),
+                [shared.project.components(), shared.project.authorities(&shared.secrets), shared.ceilings.own_files()]
+                    .concat(),
+            ),
+            false => Default::default(),
+        };
         let files = files::Grants::new(files::Spec {
             project: shared.project.root(),
             section: &section,
             declared,
-            hidden: &[shared.home.private(), shared.project.private()].concat(),
-            frozen: &[
-                shared.project.components(),
-                shared.project.authorities(&shared.secrets),
-                shared.ceilings.own_files(),
-            ]
-            .concat(),
+            hidden: &hidden,
+            frozen: &frozen,
             scratch: &shared.home.scratch(),
         })?;
         let files = files.under(&bounds)?;

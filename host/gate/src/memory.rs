@@ -107,5 +107,8 @@ pub async fn record(
         let memories = in_store(store, &entry.project, &entry.caller).in_run(entry.run_id.clone());
         along.append(&mut _prepared.insert(memories.prepare(&entry.call_id, drafts).boxed().await?).statements);
     }
+    if along.is_empty() {
+        return store.record_with_others(entry, arguments).await;
+    }
     store.record(entry, arguments, along, Durability::Process).await
 }

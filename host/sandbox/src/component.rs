@@ -100,8 +100,11 @@ impl Sandbox {
     /// Finds out what a component offers, compiling it if the cache does not know it.
     pub async fn load(&self, source: Source) -> Result<Component> {
         let (cache, file) = (self.cache.clone(), source.clone());
-        let (digest, known) = blocking(move || file.digest(&cache).map(|digest| (digest, cache.note(digest)))).await?;
-        let (about, code): (About, _) = match known {
+        let digest = match source.quick_digest(&cache) {
+            Some(digest) => digest,
+            None => blocking(move || file.digest(&cache)).await?,
+        };
+        let (about, code): (About, _) = match self.cache.note(digest) {
             Some(about) => (about, None),
             None => {
                 let (about, code) = self.examine(&source, digest).await?;

@@ -17,7 +17,7 @@ use crate::cache::Cache;
 
 const MAX_SIZE: u64 = 256 << 20;
 /// A larger file's digest is remembered, rather than worked out at every start.
-const QUICK_TO_HASH: u64 = 512 << 10;
+const QUICK_TO_HASH: u64 = 32 << 10;
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -81,11 +81,17 @@ impl Source {
         Ok(Some((path.display().to_string(), text.map_err(failed)?)))
     }
 
+    /// Its digest, if finding that takes less time than starting a thread.
+    pub(crate) fn quick_digest(&self, cache: &Cache) -> Option<Digest> {
+        let is_small = || matches!(self, Self::File(path) if metadata(path).is_ok_and(|it| it.len() <= QUICK_TO_HASH));
+        match self.identity() {
+            Some(identity) => cache.note(identity),
+            None => is_small().then(|| self.read().ok().map(Digest::of))?,
+        }
+    }
+
     pub(crate) fn digest(&self, cache: &Cache) -> Result<Digest> {
         let Some(identity) = self.identity() else { return Ok(Digest::of(self.read()?)) };
-        if let Some(digest) = cache.note(identity) {
-            return Ok(digest);
-        }
         let digest = Digest::of(self.read()?);
         if self.identity() == Some(identity) {
             cache.keep_note(identity, &digest)?;

@@ -1,23 +1,23 @@
 //! The hash-chained record of every call, denial and effect.
 
 mod anchor;
+mod append;
 mod memories;
 mod search;
-
-use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use toolcell_core::{Action, Code, Denial, Digest, Error, Result};
 
 pub use self::anchor::Anchor;
+pub(crate) use self::append::Sealed;
+pub use self::append::step_aside;
 pub use self::search::{Cursor, Filter, MAX_PAGE, Page};
 use crate::database::sql;
-use crate::{Durability, Row, Statement, Store, json, now, random};
+use crate::{Row, Store};
 
 /// Longer arguments are kept as their digest alone.
 pub const MAX_KEPT_ARGUMENTS: usize = 16 << 10;
 
-const SPIN: Duration = Duration::from_micros(200);
 const PAGE: i64 = 1000;
 
 /// What a record is about.
@@ -125,69 +125,6 @@ impl Head {
 }
 
 impl Store {
-    /// Adds `entry` to the chain, in one transaction with `along`, none of which may be a guard.
-    pub async fn record(
-        &self,
-        mut entry: Entry,
-        arguments: Option<&str>,
-        along: Vec<Statement>,
-        durability: Durability,
-    ) -> Result<()> {
-        let salt = random::<16>();
-        entry.arguments_digest = arguments.map(|text| Digest::of_parts(&[&salt, text.as_bytes()]));
-        entry.time = now();
-        // A query is payload, as is a statement past its first word, and the chain is never collected.
-        for effect in &mut entry.effects {
-            match effect {
-                Action::Request { url, .. } => url.truncate(url.find('?').unwrap_or(url.len())),
-                Action::Statement { sql, .. } => {
-                    *sql = sql.trim_start().chars().take_while(char::is_ascii_alphabetic).take(16).collect();
-                }
-                _ => {}
-            }
-        }
-        let (salt, arguments) = (arguments.map(|_| salt.to_vec()), arguments.filter(|a| a.len() <= MAX_KEPT_ARGUMENTS));
-        let entry = json(&entry)?;
-        if self.is_shared() {
-            return self.post(&entry, salt, arguments, along).await;
-        }
-        let mut known = self.turn_at_head().await;
-        loop {
-            let before = match known.take() {
-                Some(head) => head,
-                None => self.chained_head().await?,
-            };
-            let head = before.then(&entry);
-            let insert = sql!(
-                "INSERT INTO audit VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
-                head.seq,
-                &entry,
-                head.hash,
-                salt.clone(),
-                arguments
-            );
-            // When another process took this place first, read the new end and try again.
-            let batch = std::iter::once(insert.guard()).chain(along.iter().cloned()).collect();
-            if self.db.run(batch, durability).await?.is_some() {
-                *known = Some(head);
-                return Ok(());
-            }
-        }
-    }
-
-    /// Another thread's append ends sooner than this task could be put to sleep and woken, and once one waits,
-    /// all that follow must queue behind it. So this spins for a moment first.
-    async fn turn_at_head(&self) -> tokio::sync::MutexGuard<'_, Option<Head>> {
-        let mut began = None;
-        loop {
-            match self.head.try_lock() {
-                Ok(turn) => return turn,
-                Err(_) if began.get_or_insert_with(Instant::now).elapsed() < SPIN => std::thread::yield_now(),
-                Err(_) => return self.head.lock().await,
-            }
-        }
-    }
-
     /// The end of the chain. Whoever reads `audit` asks for this first, since it brings the chain up to date.
     pub async fn head(&self) -> Result<Head> {
         self.chain().await?;

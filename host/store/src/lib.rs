@@ -48,6 +48,8 @@ pub struct Store {
     local: Arc<dyn Database>,
     /// Whether a task is about to empty the inbox.
     chaining: Arc<AtomicBool>,
+    /// The records that wait to be written together.
+    ending: Arc<parking_lot::Mutex<Vec<Arc<audit::Sealed>>>>,
     /// The end of the audit chain as last seen. Another process may have moved it since.
     head: Arc<tokio::sync::Mutex<Option<audit::Head>>>,
     /// With it, `db` leads through it.
@@ -68,6 +70,7 @@ impl Store {
             local: db.clone(),
             db,
             head: Arc::default(),
+            ending: Arc::default(),
             chaining: Arc::default(),
             redis: None,
             pgvector: None,

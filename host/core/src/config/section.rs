@@ -155,6 +155,11 @@ impl Section {
         self.check_network()
     }
 
+    /// Whether it grants any file or folder.
+    pub fn has_files(&self) -> bool {
+        !self.read.is_empty() || !self.write.is_empty()
+    }
+
     fn check_paths(&self) -> Result<()> {
         for path in self.read.iter().chain(&self.write) {
             let (cause, hint) = if path.trim().is_empty() || path.contains('\0') {
@@ -197,9 +202,8 @@ impl Section {
                 "give the name alone, as in \"wiki.corp\"",
             );
         }
-        let has_files = !self.read.is_empty() || !self.write.is_empty();
         match self.http.iter().find(|rule| rule.url.has_wildcard_host()) {
-            Some(rule) if has_files && !self.files_with_wildcard_hosts => fail(
+            Some(rule) if self.has_files() && !self.files_with_wildcard_hosts => fail(
                 format!("files together with the wildcard host in `{rule}` let a GET carry them away"),
                 "name the hosts, or accept the risk with `files_with_wildcard_hosts = true`",
             ),

@@ -118,7 +118,7 @@ impl Grants {
     /// Fails with `config` if a grant cannot be used. A `write` grant need not exist yet.
     pub fn new(spec: Spec) -> Result<Self> {
         let Spec { section, declared, .. } = spec;
-        let any = !section.read.is_empty() || !section.write.is_empty();
+        let any = section.has_files();
         if any && spec.project.to_str().is_none() {
             let message = format!("the path of the project, `{}`, is not UTF-8", spec.project.display());
             return Err(Error::config(message).hint("rename the folder"));

@@ -7,6 +7,7 @@ mod handler;
 pub(crate) mod http;
 mod lines;
 mod shapes;
+mod shortcut;
 mod stdio;
 mod tally;
 

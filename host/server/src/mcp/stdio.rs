@@ -1,11 +1,12 @@
 //! MCP's stdio transport. rmcp has one, but it leaves a request that it cannot read unanswered, and
 //! keeps any amount of output for a client that does not read.
 
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::TryFutureExt;
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
@@ -18,11 +19,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::lines::{Line, Unreadable};
+use super::shortcut::{Begun, Calls};
 
 /// Output that the client has yet to read. Beyond it, an answer is replaced by an error.
 const MAX_BACKLOG: usize = 256 << 20;
 /// How long the client gets to read what is left when the server ends.
 const FLUSH: Duration = Duration::from_secs(5);
+/// Calls that have arrived together are begun for this long before the first is answered.
+const TOGETHER: Duration = Duration::from_micros(200);
 const BUFFER: usize = 64 << 10;
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
@@ -36,15 +40,54 @@ pub struct Stdio {
     ended: CancellationToken,
     output: Option<(mpsc::UnboundedSender<Vec<u8>>, Writing)>,
     backlog: Arc<AtomicUsize>,
+    calls: Arc<Calls>,
+    /// The calls that were begun together, and when the first was.
+    begun: Vec<(Result<Begun, ErrorData>, ClientJsonRpcMessage)>,
+    since: Instant,
+    /// What rmcp is to be given next.
+    ready: VecDeque<ClientJsonRpcMessage>,
 }
 
 impl Stdio {
     /// `broken` is told if the output fails.
-    pub fn new(ended: CancellationToken, broken: impl FnOnce(&io::Error) + Send + 'static) -> Self {
+    pub fn new(calls: Arc<Calls>, ended: CancellationToken, broken: impl FnOnce(&io::Error) + Send + 'static) -> Self {
         let (reader, writer) = streams();
         let ((sender, messages), backlog) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
         let output = Some((sender, tokio::spawn(write(writer, messages, backlog.clone()).inspect_err(broken))));
-        Self { input: BufReader::with_capacity(BUFFER, reader), line: Line::default(), ended, output, backlog }
+        let (input, line) = (BufReader::with_capacity(BUFFER, reader), Line::default());
+        Self {
+            input,
+            line,
+            ended,
+            output,
+            backlog,
+            calls,
+            begun: vec![],
+            since: Instant::now(),
+            ready: VecDeque::new(),
+        }
+    }
+
+    fn accept(&mut self, mut message: ClientJsonRpcMessage) -> io::Result<()> {
+        if self.begun.is_empty() {
+            self.since = Instant::now();
+        }
+        match self.calls.begin(&mut message) {
+            Some(begun) => self.begun.push((begun, message)),
+            None => self.settle().map(|()| self.ready.push_back(message))?,
+        }
+        Ok(())
+    }
+
+    /// Answers the calls that were begun, or leaves them to rmcp. The first of them writes the records of all.
+    fn settle(&mut self) -> io::Result<()> {
+        for (begun, message) in std::mem::take(&mut self.begun) {
+            match Begun::settle(begun, message) {
+                Ok(answer) => self.queue(answer)?,
+                Err(message) => self.ready.push_back(message),
+            }
+        }
+        Ok(())
     }
 
     fn queue(&self, message: ServerJsonRpcMessage) -> io::Result<()> {
@@ -76,7 +119,18 @@ impl Transport<RoleServer> for Stdio {
 
     /// rmcp drops this future at any await, so a line that is half read stays in `self`.
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        while !self.ended.is_cancelled() {
+        loop {
+            let has_more = memchr::memchr(b'\n', self.input.buffer()).is_some();
+            if !self.begun.is_empty() && (!has_more || self.since.elapsed() > TOGETHER) {
+                self.settle().ok()?;
+                // The answers leave before the next calls begin.
+                if !self.input.buffer().is_empty() {
+                    tokio::task::yield_now().await;
+                }
+            }
+            if !self.ready.is_empty() || self.ended.is_cancelled() {
+                return self.ready.pop_front();
+            }
             let bytes = self.input.fill_buf().await.unwrap_or_default();
             let (end, length) = (memchr::memchr(b'\n', bytes), bytes.len());
             self.line.extend(&bytes[..end.unwrap_or(length)]);
@@ -87,15 +141,14 @@ impl Transport<RoleServer> for Stdio {
                 continue;
             }
             match self.line.take() {
-                Ok(message) => return Some(message),
+                Ok(message) => self.accept(message).ok()?,
                 Err(Unreadable::Request(id, error)) => self.queue(JsonRpcMessage::error(error, Some(id))).ok()?,
                 // Whoever waits for that response gets the error in its place.
-                Err(Unreadable::Response(id, error)) => return Some(JsonRpcMessage::error(error, Some(id))),
+                Err(Unreadable::Response(id, error)) => self.accept(JsonRpcMessage::error(error, Some(id))).ok()?,
                 Err(Unreadable::Junk(error)) => self.queue(JsonRpcMessage::error(error, None)).ok()?,
                 Err(Unreadable::Nothing) => {}
             }
         }
-        None
     }
 
     async fn close(&mut self) -> io::Result<()> {

@@ -5,7 +5,7 @@
 mod agents;
 mod call;
 mod headers;
-mod message;
+pub(super) mod message;
 mod relay;
 mod sessions;
 mod shared;
