@@ -3,18 +3,18 @@
 import json
 import struct
 import sys
-from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 import gguf
 import numpy as np
-from huggingface_hub import hf_hub_download
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def fetch(name: str) -> bytes:
-    return Path(hf_hub_download(MODEL, name)).read_bytes()
+    with urlopen(f"https://huggingface.co/{MODEL}/resolve/main/{name}", timeout=300) as response:
+        return bytes(response.read())
 
 
 def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
