@@ -110,11 +110,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let home = findings.add("store", home.map(|home| (home.clone(), home.state.display().to_string())));
     if let (Some(project), Ok(ceilings)) = (project, ceilings) {
         findings.warn(policy::doctor::project(&ceilings, &project));
-        if project.shares_its_store() {
-            let mut shared = project.clone();
-            let store = context.attach(&mut shared).await;
-            findings.check("PostgreSQL", store.map(|_| format!("as the project {}", one_line(shared.id()))));
-        }
+        let (checks, warnings) = crate::fleet::doctor::check(context, &project).await;
+        checks.into_iter().for_each(|(name, found)| findings.check(name, found));
+        findings.warn(warnings);
         if project.config.engine.temporal.is_some() {
             let host =
                 context.gate_for(project.clone()).await.map(|gate| toolcell_runtime::Host::with_events(gate, None));

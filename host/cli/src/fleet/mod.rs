@@ -1,6 +1,7 @@
 //! The commands for running on several machines.
 
 mod deploy;
+pub mod doctor;
 mod store;
 mod worker;
 
