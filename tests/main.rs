@@ -39,6 +39,8 @@ mod remote;
 mod requests;
 mod serve;
 mod stored;
+#[cfg(feature = "counterparts")]
+mod stores;
 mod support;
 mod values;
 mod wassette;
