@@ -4,7 +4,9 @@ use std::env::var;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=host/toolcell/build.rs\ncargo::rerun-if-changed=host/toolcell/cold.ld");
+    for file in ["build.rs", "cold.ld", "hot.ld"] {
+        println!("cargo::rerun-if-changed=host/toolcell/{file}");
+    }
     let is_native = var("HOST") == var("TARGET") && var("TARGET").is_ok_and(|target| target.ends_with("linux-gnu"));
     // Linkers other than Rust's default may not know these options.
     let flags = var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
@@ -12,7 +14,8 @@ fn main() {
     if !is_native || has_own_linker || var("PROFILE").as_deref() != Ok("release") {
         return;
     }
-    println!("cargo::rustc-link-arg-bins=-T{}/host/toolcell/cold.ld", env!("CARGO_MANIFEST_DIR"));
+    let scripts = concat!(env!("CARGO_MANIFEST_DIR"), "/host/toolcell");
+    println!("cargo::rustc-link-arg-bins=-L{scripts}\ncargo::rustc-link-arg-bins=-T{scripts}/cold.ld");
     // Unpacked, the relocations are almost 2 MiB that every start reads. Older C libraries need them so.
     if glibc_minor().is_some_and(|minor| minor >= 36) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");

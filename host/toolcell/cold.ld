@@ -5,6 +5,7 @@ SECTIONS {
 } INSERT BEFORE .eh_frame_hdr;
 
 SECTIONS {
+  .text.hot : { INCLUDE hot.ld }
   /* The part of the parser that every start uses, and the generic code that crates share. */
   .text.warm : {
     *(.text.*6Parser12is_component* .text.*6Parser12is_core_wasm*)
