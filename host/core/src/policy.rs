@@ -149,7 +149,7 @@ impl TryFrom<Written> for Policy {
 
     fn try_from(written: Written) -> Result<Self, String> {
         let policy = written.with_defaults();
-        let allows_all = policy.allow.iter().any(|glob| glob.matcher.is_none());
+        let allows_all = policy.allow.iter().any(|glob| glob.text == "*");
         if let Some((kind, name, _)) = policy.tables().find(|(_, _, rules)| allows_all && !rules.allow.is_empty()) {
             return Err(format!(
                 "`allow` under `[policy.{kind}.{name}]` adds nothing, since everyone may call every tool; \
