@@ -88,9 +88,8 @@ fn both_stores_give_the_same_answers_and_many_memories_are_searched_by_hnsw() {
     fill(&project, 2400, &[]);
     fill(&project, 30, &["--caller", "bob"]);
     let nearest = recall(&project, "alpha", &[]);
+    let before = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis().to_string();
     let forgotten = memory(&project, &["forget", nearest[0][0].as_str().unwrap()]);
-    let before = memory(&project, &["get", nearest[1][0].as_str().unwrap()]).ok()["created"].as_i64().unwrap();
-    let before = before.to_string();
     let filters: [&[&str]; 6] = [
         &[],
         &["--limit", "40"],
@@ -101,7 +100,8 @@ fn both_stores_give_the_same_answers_and_many_memories_are_searched_by_hnsw() {
     ];
     let answers = || filters.map(|flags| ["alpha", "beta"].map(|query| recall(&project, query, flags)));
     let on_sqlite = answers();
-    assert!(on_sqlite[3][0] == nearest && on_sqlite[0][0] != nearest);
+    assert_eq!(on_sqlite[3][0], nearest);
+    assert_ne!(on_sqlite[0][0], nearest);
 
     project.run(&["store", "migrate", "--to", &url]).ok();
     project.put("toolcell.toml", provider.config(MODEL, Some(&url)));
