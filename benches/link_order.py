@@ -76,7 +76,8 @@ def trace(server: "subprocess.Popen[str]", talk: threading.Thread) -> set[str]:
     """Each breakpoint is taken out when it is first hit."""
     os.waitpid(server.pid, 0)
     base = int(Path(f"/proc/{server.pid}/maps").read_text().split("-", 1)[0], 16)
-    names, ran = {base + offset: name for offset, name in functions().items()}, set()
+    names = {base + offset: name for offset, name in functions().items()}
+    ran: set[str] = set()
     memory = os.open(f"/proc/{server.pid}/mem", os.O_RDWR)
     saved = {address: os.pread(memory, 1, address) for address in names}
     for address in names:
