@@ -101,7 +101,7 @@ def trace(server: "subprocess.Popen[str]", talk: threading.Thread) -> set[str]:
 def pattern(symbol: str) -> str:
     """A function's section, less the hashes that change from one build to the next."""
     name = re.sub(r"(\.llvm)?\.\d+$", "", symbol)
-    return ".text*." + re.sub(r"Cs\w{9,11}?_(?=\d)", "Cs*_", re.sub(r"(?<=17h)[0-9a-f]{16}E$", "*", name))
+    return ".text." + re.sub(r"Cs\w{9,11}?_(?=\d)", "Cs*_", re.sub(r"(?<=17h)[0-9a-f]{16}E$", "*", name))
 
 
 def main() -> None:
